@@ -11,7 +11,7 @@ import (
 // findingRow is a [proto.Millibottleneck] under the names of its JSON form.
 type findingRow struct {
 	ID           string           `parquet:"id"`
-	Start        int64            `parquet:"start,timestamp(nanosecond)"`
+	Start        int64            `parquet:"start,timestamp(nanosecond:local)"`
 	DurationMS   float64          `parquet:"duration_ms"`
 	Location     proto.Location   `parquet:"location"`
 	Host         string           `parquet:"host"`

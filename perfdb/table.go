@@ -46,12 +46,14 @@ var schemas = sync.OnceValue(func() map[Table]*parquet.Schema {
 	}
 })
 
+// Times are UTC, but stored with no zone: engines then read them as plain
+// timestamps, the same whatever zone they are set to.
 type sampleRow struct {
 	Host      string  `parquet:"host,dict"`
 	Component string  `parquet:"component,dict"`
 	Metric    string  `parquet:"metric,dict"`
 	Labels    string  `parquet:"labels,dict"`
-	Time      int64   `parquet:"time,timestamp(nanosecond),delta"`
+	Time      int64   `parquet:"time,timestamp(nanosecond:local),delta"`
 	Interval  int64   `parquet:"interval_ns,delta"`
 	Value     float64 `parquet:"value"`
 }
@@ -66,7 +68,7 @@ type spanRow struct {
 	Parent       uint64 `parquet:"parent"`
 	Like         uint32 `parquet:"like"`
 	Weight       uint32 `parquet:"weight"`
-	Time         int64  `parquet:"time,timestamp(nanosecond),delta"`
+	Time         int64  `parquet:"time,timestamp(nanosecond:local),delta"`
 	Duration     int64  `parquet:"duration_ns,delta"`
 	Connecting   int64  `parquet:"connecting_ns,delta"`
 	Unread       int64  `parquet:"unread_ns,delta"`
@@ -93,13 +95,13 @@ func spanRowOf(s *proto.Span) spanRow {
 type queueRow struct {
 	Host      string `parquet:"host,dict"`
 	Component string `parquet:"component,dict"`
-	Time      int64  `parquet:"time,timestamp(nanosecond),delta"`
+	Time      int64  `parquet:"time,timestamp(nanosecond:local),delta"`
 	Length    int64  `parquet:"length,delta"`
 }
 
 // latencyHead is followed by a column per bin.
 type latencyHead struct {
-	Time     int64 `parquet:"time,timestamp(nanosecond),delta"`
+	Time     int64 `parquet:"time,timestamp(nanosecond:local),delta"`
 	Requests int64 `parquet:"requests"`
 	Total    int64 `parquet:"total_ns"`
 	LLR      int64 `parquet:"llr"`
@@ -126,7 +128,7 @@ func appendLatency(row parquet.Row, w *proto.LatencyWindow) parquet.Row {
 type resourceHead struct {
 	Host      string `parquet:"host,dict"`
 	Component string `parquet:"component,dict"`
-	Time      int64  `parquet:"time,timestamp(nanosecond),delta"`
+	Time      int64  `parquet:"time,timestamp(nanosecond:local),delta"`
 }
 
 func featureColumns() []string {
