@@ -76,16 +76,27 @@ func (c *Cgroup) Add(pid int) error {
 	if pid == os.Getpid() {
 		return errors.New("a process cannot put itself in a cgroup for faults")
 	}
-	tree, err := process.Tree(pid)
-	if err != nil {
-		return err
-	}
-	for _, folder := range c.folders() {
+	// A process may fork while it is being moved, so look again until none is new.
+	for moved := map[int]bool{}; ; {
+		tree, err := process.Tree(pid)
+		tree = slices.DeleteFunc(tree, func(member int) bool { return moved[member] })
+		if err != nil || len(tree) == 0 {
+			return err
+		}
 		for _, member := range tree {
-			err := writeControl(filepath.Join(folder, "cgroup.procs"), strconv.Itoa(member))
-			if err != nil && !process.IsGone(err) {
-				return fmt.Errorf("move process %d: %w", member, err)
+			if err := c.move(member); err != nil {
+				return err
 			}
+			moved[member] = true
+		}
+	}
+}
+
+func (c *Cgroup) move(pid int) error {
+	for _, folder := range c.folders() {
+		err := writeControl(filepath.Join(folder, "cgroup.procs"), strconv.Itoa(pid))
+		if err != nil && !process.IsGone(err) {
+			return fmt.Errorf("move process %d: %w", pid, err)
 		}
 	}
 	return nil
