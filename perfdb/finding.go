@@ -60,6 +60,10 @@ func findingRowOf(m proto.Millibottleneck) findingRow {
 		Alternatives: convert(m.Alternatives, func(a proto.Alternative) alternativeRow { return alternativeRow(a) }),
 	}
 	row.Impact.Requests = append([]string{}, m.Impact.Requests...)
+	mendText(&row.ID, &row.Host, &row.Component, &row.Mechanism, &row.Culprit, &row.Episode, &row.Advice)
+	for i := range row.Evidence {
+		mendText(&row.Evidence[i].Text)
+	}
 	return row
 }
 

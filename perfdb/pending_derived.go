@@ -19,8 +19,12 @@ type pendingDerived struct {
 
 func (p *pendingDerived) add(d *proto.Derived) {
 	p.latency = append(p.latency, d.Latency...)
-	p.resources = append(p.resources, d.Resources...)
+	for _, r := range d.Resources {
+		mendText(&r.Host, &r.Component)
+		p.resources = append(p.resources, r)
+	}
 	for _, q := range d.Queues {
+		mendText(&q.Host, &q.Component)
 		p.queues = append(p.queues, queueRow{q.Host, q.Component, int64(q.Time), q.Length})
 	}
 	for _, m := range d.Millibottlenecks {

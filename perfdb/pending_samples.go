@@ -43,12 +43,19 @@ func (p *pendingSamples) add(all []proto.Series) {
 	for i := range all {
 		s := p.series[all[i].SeriesKey]
 		if s == nil {
-			s = &pendingSeries{key: all[i].SeriesKey, sealed: p.forgotten}
-			p.series[s.key] = s
+			s = p.admit(all[i].SeriesKey)
 		}
 		s.points = append(s.points, all[i].Points...)
 		p.count += len(all[i].Points)
 	}
+}
+
+func (p *pendingSamples) admit(key proto.SeriesKey) *pendingSeries {
+	mendText(&key.Host, &key.Component, &key.Metric, &key.Labels)
+	if p.series[key] == nil {
+		p.series[key] = &pendingSeries{key: key, sealed: p.forgotten}
+	}
+	return p.series[key]
 }
 
 func byTime(a, b proto.Point) int { return cmp.Compare(a.Time, b.Time) }

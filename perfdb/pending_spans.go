@@ -16,7 +16,9 @@ type pendingSpans []spanRow
 func (p *pendingSpans) add(spans []proto.Span) {
 	*p = slices.Grow(*p, len(spans))
 	for i := range spans {
-		*p = append(*p, spanRowOf(&spans[i]))
+		row := spanRowOf(&spans[i])
+		mendText(&row.Host, &row.Component, &row.Peer)
+		*p = append(*p, row)
 	}
 }
 

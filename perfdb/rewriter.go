@@ -2,6 +2,7 @@ package perfdb
 
 import (
 	"io/fs"
+	"os"
 	"slices"
 
 	"millisight/proto"
@@ -16,13 +17,20 @@ type Rewriter struct {
 }
 
 // Reanalyze locks a run so that it can be analysed again, from [Store.Replay].
-// It fails with [ErrBusy] if the run is being recorded or analysed.
+// It fails with [ErrBusy] if the run is being recorded or analysed, and at once
+// if the run is read-only.
 func (s *Store) Reanalyze(name string) (*Rewriter, error) {
 	info, err := s.Resolve(name)
 	if err != nil {
 		return nil, err
 	}
 	f := folder(info.Dir)
+	// Locking takes no right to write, and Commit would be a late time to learn of its lack.
+	probe, err := os.OpenFile(f.path(lockFile), os.O_WRONLY|os.O_CREATE, fileMode)
+	if err != nil {
+		return nil, f.writeError(err)
+	}
+	probe.Close()
 	d, err := f.openDraft()
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -45,6 +46,16 @@ var schemas = sync.OnceValue(func() map[Table]*parquet.Schema {
 		Millibottlenecks: parquet.SchemaOf(findingRow{}),
 	}
 })
+
+// mendText makes each text valid UTF-8, without which engines refuse the whole
+// file. The kernel cuts a process's name at 15 bytes, even within a character.
+func mendText(texts ...*string) {
+	for _, text := range texts {
+		if !utf8.ValidString(*text) {
+			*text = strings.ToValidUTF8(*text, "\uFFFD")
+		}
+	}
+}
 
 // Times are UTC, but stored with no zone: engines then read them as plain
 // timestamps, the same whatever zone they are set to.

@@ -99,95 +99,24 @@ func (e *engine) exec(sql string) error {
 	return nil
 }
 
-var (
-	errReadOnly     = errors.New("queries are read-only: give a SELECT, DESCRIBE, SHOW, SUMMARIZE, PIVOT or EXPLAIN statement")
-	errOneStatement = errors.New("give one SQL statement at a time")
-	errEmpty        = errors.New("the query is empty")
-)
-
-// query starts the user's statement, if it only reads. Limiting DuckDB's files is
-// not enough, since it may also write to those that it is allowed to read.
+// query starts one statement, and fetches its first rows, with which most errors come.
 func (e *engine) query(sql string) (*result, error) {
-	statement, err := e.prepare(sql)
-	if err != nil {
-		return nil, err
-	}
+	var statement duckdb.PreparedStatement
 	defer duckdb.DestroyPrepare(&statement)
+	if duckdb.Prepare(e.conn, sql, &statement) == duckdb.StateError {
+		return nil, newEngineError(duckdb.PrepareError(statement))
+	}
 	r := &result{}
 	if duckdb.ExecutePreparedStreaming(statement, &r.res) == duckdb.StateError { //nolint:staticcheck // Its successor is not in the C API yet.
 		defer r.close()
 		return nil, newEngineError(duckdb.ResultError(&r.res))
 	}
 	r.describe()
-	// Most errors come with the first rows, and are better known before any output.
 	if err := r.fetch(); err != nil {
 		r.close()
 		return nil, err
 	}
 	return r, nil
-}
-
-var explainPrefix = regexp.MustCompile(`(?i)^\s*explain(\s+analy[sz]e)?\s`)
-
-// prepare returns sql's one statement, if it only reads.
-func (e *engine) prepare(sql string) (statement duckdb.PreparedStatement, err error) {
-	if strings.ContainsRune(sql, 0) {
-		return statement, errors.New("the query holds a NUL character")
-	}
-	allowed := duckdb.StatementTypeSelect
-	if prefix := explainPrefix.FindString(sql); prefix != "" {
-		// EXPLAIN ANALYZE runs what it explains.
-		explained, err := e.prepare(sql[len(prefix):])
-		if err != nil {
-			return statement, err
-		}
-		duckdb.DestroyPrepare(&explained)
-		allowed = duckdb.StatementTypeExplain
-	}
-	var parsed duckdb.ExtractedStatements
-	count := duckdb.ExtractStatements(e.conn, sql, &parsed)
-	defer duckdb.DestroyExtracted(&parsed)
-	switch {
-	case count == 0 && duckdb.ExtractStatementsError(parsed) != "":
-		return statement, newEngineError(duckdb.ExtractStatementsError(parsed))
-	case count == 0:
-		return statement, errEmpty
-	case count > 1 && strings.Contains(strings.TrimRight(sql, "; \t\r\n"), ";"):
-		return statement, errOneStatement
-	}
-	// DuckDB turns one PIVOT into the creation of a temporary type and a SELECT.
-	for i := range count - 1 {
-		if err := e.createType(parsed, i); err != nil {
-			return statement, err
-		}
-	}
-	return e.prepareAs(allowed, parsed, count-1)
-}
-
-func (e *engine) prepareAs(allowed duckdb.StatementType, parsed duckdb.ExtractedStatements, i duckdb.IdxT) (statement duckdb.PreparedStatement, err error) {
-	if duckdb.PrepareExtractedStatement(e.conn, parsed, i, &statement) == duckdb.StateError {
-		err = newEngineError(duckdb.PrepareError(statement))
-	} else if duckdb.PreparedStatementType(statement) != allowed {
-		err = errReadOnly
-	}
-	if err != nil {
-		duckdb.DestroyPrepare(&statement)
-	}
-	return statement, err
-}
-
-func (e *engine) createType(parsed duckdb.ExtractedStatements, i duckdb.IdxT) error {
-	statement, err := e.prepareAs(duckdb.StatementTypeCreate, parsed, i)
-	if err != nil {
-		return err
-	}
-	defer duckdb.DestroyPrepare(&statement)
-	var res duckdb.Result
-	defer duckdb.DestroyResult(&res)
-	if duckdb.ExecutePrepared(statement, &res) == duckdb.StateError {
-		return newEngineError(duckdb.ResultError(&res))
-	}
-	return nil
 }
 
 // engineError is DuckDB's own message.

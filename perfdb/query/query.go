@@ -47,6 +47,9 @@ func (r *Rows) start(ctx context.Context, sql string) (err error) {
 	if r.engine, err = openEngine(ctx, files); err != nil {
 		return err
 	}
+	if err := r.engine.checkReadOnly(sql); err != nil {
+		return err
+	}
 	if err := r.engine.exec(setup); err != nil {
 		return err
 	}

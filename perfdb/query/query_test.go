@@ -86,7 +86,6 @@ func TestRelations(t *testing.T) {
 				"select pit_ms, length, cpu_pct, frozen_pct from latency join queues using (run, time) join resources using (run, time)": `[631,24,0.1,null]`,
 				"select start, cause, vlrt, impact.vlrt, ctqo, evidence[1].kind, alternatives from millibottlenecks":                     `["2027-01-02T14:02:11.35Z","gc",41,41,true,"pause",[]]`,
 				"select count(*) from samples where time = '2027-01-02T14:02:11.050Z'":                                                   `[1]`,
-				"select count(*) from query_table('sam' || 'ples')":                                                                      `[3]`,
 			} {
 				expect(t, store, sql, want)
 			}
@@ -184,7 +183,7 @@ func TestValuesArePlain(t *testing.T) {
 		"select 'nan'::double, 'inf'::float, 'infinity'::timestamp, ['-inf'::double]":               `[null,null,null,[null]]`,
 		"select 'a', repeat('long', 5), 'b'::enum('a', 'b'), 'hi'::blob":                            `["a","longlonglonglonglong","b","\\x6869"]`,
 		"select [1, null], {a: [{b: 1}]}, map {1: 'x'}, [1, 2]::int[2]":                             `[[1,null],{"a":[{"b":1}]},{"1":"x"},[1,2]]`,
-		"select interval '50 ms', interval '14 months 1 day -90 minutes', interval 0 second":               `["00:00:00.05","1 year 2 months 1 day -01:30:00","00:00:00"]`,
+		"select interval '50 ms', interval '14 months 1 day -90 minutes', interval 0 second":        `["00:00:00.05","1 year 2 months 1 day -01:30:00","00:00:00"]`,
 		"select date '2027-01-02', time '14:02:10', uuid 'f0000000-0000-4000-8000-000000000001'":    `["2027-01-02","14:02:10","f0000000-0000-4000-8000-000000000001"]`,
 		"select timestamptz '2027-01-02 15:00:00+01', timestamp_ns '1969-12-31 23:59:59.000000001'": `["2027-01-02T14:00:00Z","1969-12-31T23:59:59.000000001Z"]`,
 	} {
@@ -196,13 +195,15 @@ func TestValuesArePlain(t *testing.T) {
 func TestEveryFormOfReadingIsAllowed(t *testing.T) {
 	store := example(t)
 	for sql, want := range map[string]string{
+		"with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) from n": "[3]",
+		"select table_name from information_schema.tables":                                   "latency",
 		"show tables":                       "millibottlenecks",
 		"describe samples":                  "interval_ms",
 		"summarize queues":                  "length",
 		"explain select * from samples":     "physical_plan",
 		"EXPLAIN ANALYZE from queues;":      "analyzed_plan",
 		"select ';' -- a comment; and more": ";",
-		"pivot (select metric, value from samples) on metric using max(value);":                                       "[100,1073741824]",
+		"pivot (select metric, value from samples) on metric in ('cpu.busy', 'memory.bytes') using max(value);":            "[100,1073741824]",
 		"select now() > started - interval 100 year, time_bucket(interval 1 second, started), epoch_ms(started) from runs": "true",
 	} {
 		if got, err := ask(t.Context(), store, sql); err != nil || !strings.Contains(got, want) {
@@ -218,21 +219,25 @@ func TestNothingElseIsAllowed(t *testing.T) {
 	check(t, os.WriteFile(outside, []byte("a\n1\n"), 0o644))
 	overwrite := fmt.Sprintf("copy (from samples limit 1) to '%s' (format parquet, use_tmp_file false)", segment)
 	for sql, want := range map[string]string{
-		overwrite:                                     "read-only",
-		"explain analyze " + overwrite:                "read-only",
-		"/**/ explain analyze " + overwrite:           "read-only",
-		overwrite + "; select 1":                      "one SQL statement",
-		"create table t as select 1":                  "read-only",
-		"delete from runs":                            "read-only",
-		"drop view samples":                           "read-only",
-		"attach ':memory:' as other":                  "read-only",
-		"set enable_external_access = true":           "read-only",
-		"load json":                                   "read-only",
-		fmt.Sprintf("from read_csv('%s')", outside):   "Permission Error",
-		fmt.Sprintf("from glob('%s/*')", store.Dir()): "Permission Error",
-		" ":                                "empty",
-		"selec 1":                          "Parser Error",
-		"select nothing_such from samples": "Binder Error",
+		overwrite:                                                "read-only",
+		"explain analyze " + overwrite:                           "read-only",
+		"/**/ explain analyze " + overwrite:                      "read-only",
+		overwrite + "; select 1":                                 "one SQL statement",
+		"create table t as select 1":                             "read-only",
+		"delete from runs":                                       "read-only",
+		"drop view samples":                                      "read-only",
+		"attach ':memory:' as other":                             "read-only",
+		"set enable_external_access = true":                      "read-only",
+		"load json":                                              "read-only",
+		"with c as (" + overwrite + ") from c":                   "read-only",
+		"from (with c as (delete from runs returning 1) from c)": "read-only",
+		"from query('select 1')":                                 "query() is not available",
+		"pivot samples on metric":                                "must list its values",
+		fmt.Sprintf("from read_csv('%s')", outside):              "read_csv() is not available",
+		fmt.Sprintf("from '%s'", outside):                        "Permission Error",
+		" ":                                                      "empty",
+		"selec 1":                                                "Parser Error",
+		"select nothing_such from samples":                       "Binder Error",
 		"select error('late') from range(1e6::int) t(x) where x = 999999": "late",
 	} {
 		expectError(t, store, sql, want)
@@ -298,4 +303,16 @@ func TestQueriesWhileAWriterSealsAndCompacts(t *testing.T) {
 	}
 	check(t, <-done)
 	expect(t, store, "select count(*) from requests", fmt.Sprintf("[%d]", batches*spansEach))
+}
+
+func TestNamesCutWithinACharacterStayReadable(t *testing.T) {
+	const cut = "caf\xc3"
+	store := storetest.Open(t, t.TempDir())
+	w := storetest.Create(t, store, "r1")
+	batch, derived := storetest.Batch(), storetest.Derived()
+	batch.Series[0].Labels, batch.Spans[1].Peer, derived.Millibottlenecks[0].Culprit = cut, cut, cut
+	w.Note(cut)
+	check(t, errors.Join(w.Append(batch), w.AppendDerived(derived), w.Close(storetest.Start, nil)))
+	expect(t, store, "select max(labels), max(callee), max(culprit), max(notes[1]) from samples, calls, millibottlenecks, runs",
+		"[\"caf\uFFFD\",\"caf\uFFFD\",\"caf\uFFFD\",\"caf\uFFFD\"]")
 }

@@ -54,10 +54,8 @@ var relations = []relation{
 // with no files, which saves opening the segments of every run.
 func mentionedIn(sql string) []relation {
 	sql = strings.ToLower(sql)
-	// query() and query_table() can compute a relation's name.
-	computed := strings.Contains(sql, "query")
 	return slices.DeleteFunc(slices.Clone(relations), func(r relation) bool {
-		return !computed && !strings.Contains(sql, r.name)
+		return !strings.Contains(sql, r.name)
 	})
 }
 

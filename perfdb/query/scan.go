@@ -77,10 +77,11 @@ func escapeGlobs(paths []string) []string {
 
 func identifier(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
-// literal quotes any text. Notes hold process names, which need not be valid SQL text.
-func literal(text string) string {
-	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
-	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+func literal(text string) string { return "'" + strings.ReplaceAll(validText(text), "'", "''") + "'" }
+
+// validText replaces what SQL text cannot hold.
+func validText(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
 
 func list(texts []string) string {
