@@ -81,7 +81,7 @@ func BenchmarkRecord(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			store := storetest.Open(b, b.TempDir())
 			w := storetest.Create(b, store, "r1")
-			defer w.Discard()
+			defer discard(b, w)
 			tr := newTraffic(c.series, c.spansPerSecond)
 			derived := &proto.Derived{}
 			for range 10 * c.places {

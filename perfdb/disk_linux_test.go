@@ -54,7 +54,7 @@ func TestReadOnlyDirectoryIsRead(t *testing.T) {
 	source := storetest.Open(t, t.TempDir())
 	storetest.Record(t, source, "done", storetest.Summary())
 	w := storetest.Create(t, source, "orphan")
-	defer w.Discard()
+	defer discard(t, w)
 	check(t, w.Append(numbered(0, 20_000)))
 	check(t, w.Append(numbered(20_000, 5)))
 	dir := smallDisk(t, "16m")

@@ -40,14 +40,11 @@ func createJournal(path string) (*journal, error) {
 }
 
 // encode makes b's series and finished spans the next record, and returns its size.
-func (j *journal) encode(b *proto.Batch) (int, error) {
+func (j *journal) encode(b *proto.Batch) (size int, err error) {
 	stored := proto.Batch{Series: b.Series, Spans: b.Spans, Watermark: b.Watermark}
-	record, err := stored.AppendBinary(j.record[:0])
-	if err != nil {
-		return 0, err
-	}
-	j.record = append(record, checksumOf(record)...)
-	return len(j.record), nil
+	j.record, err = stored.AppendBinary(j.record[:0])
+	j.record = append(j.record, checksumOf(j.record)...)
+	return len(j.record), err
 }
 
 func checksumOf(data []byte) []byte {

@@ -13,7 +13,7 @@ import (
 // is such an orphan and stays one, as on a read-only or full disk.
 func (f folder) recoverOrphan() error {
 	if m, err := f.readManifest(); err != nil || m.State != Recording {
-		return nil //nolint:nilerr // The caller reads the manifest next, and reports what is wrong with it.
+		return nil // The caller reads the manifest next, and reports what is wrong with it.
 	}
 	d, err := f.openDraft()
 	if errors.Is(err, ErrBusy) {

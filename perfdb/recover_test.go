@@ -84,7 +84,7 @@ func rewrite(t *testing.T, path string, change func([]byte) []byte) []byte {
 func TestDamagedJournalIsSetAside(t *testing.T) {
 	store := storetest.Open(t, t.TempDir())
 	w := storetest.Create(t, store, "r1")
-	defer w.Discard()
+	defer discard(t, w)
 	check(t, w.Append(numbered(0, 20_000)))
 	check(t, w.Append(numbered(20_000, 1000)))
 	check(t, w.Append(&proto.Batch{Spans: []proto.Span{{Peer: "needle"}}}))

@@ -45,6 +45,8 @@ func is(t *testing.T, err, want error) {
 	}
 }
 
+func discard(tb testing.TB, w *perfdb.Writer) { check(tb, w.Discard()) }
+
 func resolve(t *testing.T, store *perfdb.Store, name string) perfdb.RunInfo {
 	t.Helper()
 	info, err := store.Resolve(name)

@@ -43,7 +43,7 @@ func TestDataIsVisibleWithinTenSecondsWithNoFurtherCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.Open(t, t.TempDir())
 		w := storetest.Create(t, store, "r1")
-		defer w.Discard()
+		defer discard(t, w)
 		batch := numbered(0, 5)
 		batch.Open = numbered(5, 1).Spans
 		check(t, errors.Join(w.Append(batch), w.AppendDerived(storetest.Derived())))
@@ -99,13 +99,29 @@ func crash(t rapid.TB, store *perfdb.Store, into string) *perfdb.Store {
 	return crashed
 }
 
+type sample struct {
+	proto.SeriesKey
+	proto.Time
+}
+
+type firstValues map[sample]float64
+
+// add returns how many points it was given.
+func (m firstValues) add(series []proto.Series) (count int) {
+	for _, s := range series {
+		for _, p := range s.Points {
+			if _, seen := m[sample{s.SeriesKey, p.Time}]; !seen {
+				m[sample{s.SeriesKey, p.Time}] = p.Value
+			}
+		}
+		count += len(s.Points)
+	}
+	return count
+}
+
 // Batches repeat samples and arrive in any order, between seals and merges.
 // A map is the model, for the run that closes and for one that is killed.
 func TestEachSampleIsStoredOnceAsFirstSent(t *testing.T) {
-	type sample struct {
-		proto.SeriesKey
-		proto.Time
-	}
 	series := rapid.Custom(func(t *rapid.T) proto.Series {
 		s := proto.Series{SeriesKey: proto.SeriesKey{Metric: "m", Labels: rapid.SampledFrom([]string{"", "core=0", "core=1"}).Draw(t, "labels")}}
 		for _, ms := range rapid.SliceOfN(rapid.IntRange(0, 40), 0, 6).Draw(t, "times") {
@@ -123,16 +139,10 @@ func TestEachSampleIsStoredOnceAsFirstSent(t *testing.T) {
 			check(t, err)
 			w, err := store.Create(proto.Run{Name: "r1"})
 			check(t, err)
-			want := map[sample]float64{}
+			want := firstValues{}
 			for i, batch := range batches {
 				check(t, w.Append(&proto.Batch{Series: batch}))
-				for _, s := range batch {
-					for _, p := range s.Points {
-						if _, sent := want[sample{s.SeriesKey, p.Time}]; !sent {
-							want[sample{s.SeriesKey, p.Time}] = p.Value
-						}
-					}
-				}
+				want.add(batch)
 				for range seals[i] { // So many that the writer forgets its series.
 					check(t, w.Append(&proto.Batch{}))
 					time.Sleep(10 * time.Second)
@@ -141,13 +151,8 @@ func TestEachSampleIsStoredOnceAsFirstSent(t *testing.T) {
 			killed := crash(t, store, filepath.Join(root, "killed"))
 			check(t, w.Close(time.Now(), nil))
 			for _, store := range []*perfdb.Store{store, killed} {
-				got, count := map[sample]float64{}, 0
-				for _, s := range replayed(t, store, "r1").Series {
-					for _, p := range s.Points {
-						got[sample{s.SeriesKey, p.Time}] = p.Value
-						count++
-					}
-				}
+				got := firstValues{}
+				count := got.add(replayed(t, store, "r1").Series)
 				equal(t, store.Dir(), []any{got, count}, []any{want, len(want)})
 			}
 		})

@@ -107,7 +107,7 @@ func (e *engine) query(sql string) (*result, error) {
 		return nil, newEngineError(duckdb.PrepareError(statement))
 	}
 	r := &result{}
-	if duckdb.ExecutePreparedStreaming(statement, &r.res) == duckdb.StateError { //nolint:staticcheck // Its successor is not in the C API yet.
+	if duckdb.ExecutePreparedStreaming(statement, &r.res) == duckdb.StateError {
 		defer r.close()
 		return nil, newEngineError(duckdb.ResultError(&r.res))
 	}

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -315,4 +316,13 @@ func TestNamesCutWithinACharacterStayReadable(t *testing.T) {
 	check(t, errors.Join(w.Append(batch), w.AppendDerived(derived), w.Close(storetest.Start, nil)))
 	expect(t, store, "select max(labels), max(callee), max(culprit), max(notes[1]) from samples, calls, millibottlenecks, runs",
 		"[\"caf\uFFFD\",\"caf\uFFFD\",\"caf\uFFFD\",\"caf\uFFFD\"]")
+}
+
+func TestDeadlineInterruptsAQueryThatYieldsNoRows(t *testing.T) {
+	store := example(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := ask(ctx, store, "select sum(hash(x)) from range(1000000000000000) t(x)"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("ended with %v", err)
+	}
 }
