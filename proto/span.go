@@ -16,10 +16,13 @@ const (
 	Message
 	// MessageSent is a Message as its sender saw it.
 	MessageSent
+	// Handshake is a noticeable wait for the component's greeting or handshake.
+	// The connection's first request counts the same time as Connecting.
+	Handshake
 )
 
 // Inbound reports whether the component was the one being asked.
-func (k SpanKind) Inbound() bool { return k == Request || k == Message }
+func (k SpanKind) Inbound() bool { return k == Request || k == Message || k == Handshake }
 
 // Outcome says how an exchange ended.
 type Outcome uint8

@@ -1,0 +1,78 @@
+package kernel
+
+import (
+	"net/netip"
+	"unsafe"
+)
+
+// Event is one thing that happened on a socket. bpf/events.h describes its fields.
+type Event = probesEvent
+
+// Endpoint is the tail of Listen, SYN and Open events.
+type Endpoint = probesEndpoint
+
+// The kinds of [Event].
+const (
+	Listen       = uint8(probesEventKindEVENT_LISTEN)
+	SYN          = uint8(probesEventKindEVENT_SYN)
+	Open         = uint8(probesEventKindEVENT_OPEN)
+	Connected    = uint8(probesEventKindEVENT_CONNECTED)
+	Arrive       = uint8(probesEventKindEVENT_ARRIVE)
+	Read         = uint8(probesEventKindEVENT_READ)
+	Send         = uint8(probesEventKindEVENT_SEND)
+	Deliver      = uint8(probesEventKindEVENT_DELIVER)
+	PeerShutdown = uint8(probesEventKindEVENT_PEER_SHUTDOWN)
+	Shutdown     = uint8(probesEventKindEVENT_SHUTDOWN)
+	Close        = uint8(probesEventKindEVENT_CLOSE)
+)
+
+// The flags of an [Event].
+const (
+	FlagClient = uint8(probesEventFlagFLAG_CLIENT)
+	FlagUnix   = uint8(probesEventFlagFLAG_UNIX)
+	FlagNew    = uint8(probesEventFlagFLAG_NEW)
+)
+
+// AddrPort returns the server's TCP address.
+func (e *Endpoint) AddrPort() netip.AddrPort {
+	address := netip.AddrFrom16(*(*[16]byte)(unsafe.Pointer(&e.Address)))
+	return netip.AddrPortFrom(address.Unmap(), e.Port)
+}
+
+// Handler takes socket events. Its arguments are valid only during the call.
+type Handler interface {
+	// Connection takes Listen, SYN and Open events.
+	Connection(event *Event, endpoint *Endpoint)
+	// Activity takes the others, with the first bytes of a Read or Send.
+	Activity(event *Event, prefix []byte)
+}
+
+// Tracing reports whether the socket programs are attached.
+func (p *Probes) Tracing() bool { return p.ring != nil }
+
+// Drain hands over the events that are waiting, oldest first.
+func (p *Probes) Drain(handler Handler) error {
+	const headerSize = 8
+	// Stopping at the present end keeps a flood from holding up the next tick,
+	// and never finding the ring empty spares the reader a system call.
+	for left := p.ring.AvailableBytes(); left > 0; left -= headerSize + len(p.record.RawSample) {
+		if err := p.ring.ReadInto(&p.record); err != nil {
+			return err
+		}
+		raw := p.record.RawSample
+		event, tail := (*Event)(unsafe.Pointer(&raw[0])), raw[unsafe.Sizeof(Event{}):]
+		if event.Kind <= Open {
+			handler.Connection(event, (*Endpoint)(unsafe.Pointer(&tail[0])))
+		} else {
+			handler.Activity(event, tail[:event.PrefixSize])
+		}
+	}
+	return nil
+}
+
+// LostEvents returns how many events have found the ring full.
+func (p *Probes) LostEvents() uint64 {
+	var lost uint64
+	_ = p.collection.Variables[probesVarLostEvents].Get(&lost) // reads mapped memory of the right size
+	return lost
+}

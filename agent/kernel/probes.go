@@ -1,0 +1,219 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
+)
+
+// Component numbers a component in the kernel. Zero is none.
+type Component = uint8
+
+// MaxComponents is the highest component number.
+const MaxComponents = len(probesCore{}.Accounts) - 1
+
+// ErrNoPrivilege means that this process may not load BPF programs.
+var ErrNoPrivilege = errors.New("no privilege to use eBPF")
+
+// Programs whose names start with this trace requests.
+const tracingPrefix = "socket_"
+
+// Probes is the loaded and attached programs.
+type Probes struct {
+	collection *ebpf.Collection
+	links      []link.Link
+	iterators  []*link.Iter
+	mappings   [][]byte
+
+	cores     []probesCore
+	diskUsers []probesDiskUser
+	meter     meter
+	ring      *ringbuf.Reader
+	record    ringbuf.Record
+	// TracingError says why requests are not traced, though that was asked for.
+	TracingError error
+}
+
+// Load attaches the scheduler and disk programs and, with trace, the socket
+// programs. A kernel too old for the latter only sets TracingError.
+func Load(trace bool) (*Probes, error) {
+	if !privileged() {
+		return nil, ErrNoPrivilege
+	}
+	probes, err := load(trace)
+	if err != nil && trace {
+		tracingError := fmt.Errorf("tracing needs Linux 6.3 or later: %w", err)
+		if probes, err = load(false); err == nil {
+			probes.TracingError = tracingError
+		}
+	}
+	if errors.Is(err, unix.EPERM) {
+		return nil, ErrNoPrivilege // as in a container, whose capabilities end at its own namespace
+	}
+	if err != nil {
+		return nil, fmt.Errorf("eBPF needs Linux 5.18 or later with BTF: %w", err)
+	}
+	return probes, nil
+}
+
+func privileged() bool {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if unix.Capget(&header, &sets[0]) != nil {
+		return false
+	}
+	has := func(capability int) bool { return sets[capability/32].Effective&(1<<(capability%32)) != 0 }
+	return has(unix.CAP_SYS_ADMIN) || has(unix.CAP_BPF) && has(unix.CAP_PERFMON)
+}
+
+func load(trace bool) (_ *Probes, err error) {
+	spec, err := loadProbes()
+	if err != nil {
+		return nil, err
+	}
+	cpus, err := ebpf.PossibleCPU()
+	if err != nil {
+		return nil, err
+	}
+	spec.Maps[probesMapCores].MaxEntries = uint32(cpus)
+	if !trace {
+		maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return strings.HasPrefix(name, tracingPrefix) })
+		delete(spec.Maps, probesMapEvents)
+	}
+	p := &Probes{}
+	if p.collection, err = ebpf.NewCollection(spec); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			p.Close()
+		}
+	}()
+	if p.cores, err = mapArray[probesCore](p, probesMapCores); err != nil {
+		return nil, err
+	}
+	if p.diskUsers, err = mapArray[probesDiskUser](p, probesMapDiskUsers); err != nil {
+		return nil, err
+	}
+	if trace {
+		if p.ring, err = ringbuf.NewReader(p.collection.Maps[probesMapEvents]); err != nil {
+			return nil, err
+		}
+		p.ring.SetDeadline(time.Unix(0, 1)) // never wait: the programs send no wake-ups
+	}
+	if _, err = p.collection.Programs[probesProgMemberIdentifyAgent].Run(&ebpf.RunOptions{}); err != nil {
+		return nil, fmt.Errorf("find the pid namespace: %w", err)
+	}
+	if err = p.attach(spec); err != nil {
+		return nil, err
+	}
+	// The agent is never part of a component, even as the child of one.
+	if err = p.Assign(os.Getpid(), 0); err != nil {
+		return nil, err
+	}
+	p.settleAll()
+	return p, nil
+}
+
+func (p *Probes) attach(spec *ebpf.CollectionSpec) error {
+	for name, program := range spec.Programs {
+		if program.AttachType != ebpf.AttachTraceRawTp {
+			continue
+		}
+		attached, err := link.AttachTracing(link.TracingOptions{Program: p.collection.Programs[name]})
+		if err != nil {
+			return fmt.Errorf("attach to %s: %w", program.AttachTo, err)
+		}
+		p.links = append(p.links, attached)
+	}
+	// Threads come first: a listener is adopted only if its thread is a member.
+	for _, name := range []string{probesProgSchedAdoptThreads, probesProgSocketAdoptListeners} {
+		if program := p.collection.Programs[name]; program != nil {
+			iterator, err := link.AttachIter(link.IterOptions{Program: program})
+			if err != nil {
+				return fmt.Errorf("attach %s: %w", name, err)
+			}
+			p.links, p.iterators = append(p.links, iterator), append(p.iterators, iterator)
+		}
+	}
+	return nil
+}
+
+// mapArray returns a BPF array's values as live memory.
+func mapArray[T any](p *Probes, name string) ([]T, error) {
+	array := p.collection.Maps[name]
+	memory, err := unix.Mmap(array.FD(), 0, int(array.MaxEntries()*array.ValueSize()), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map %s into memory: %w", name, err)
+	}
+	p.mappings = append(p.mappings, memory)
+	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), array.MaxEntries()), nil
+}
+
+// Assign puts a process, and its descendants that are not assigned themselves,
+// in a component. It reaches threads that already exist at the next [Probes.Adopt].
+// Assign, Forget, Adopt and Launch may run beside the other methods.
+func (p *Probes) Assign(pid int, component Component) error {
+	if err := p.collection.Maps[probesMapMembers].Put(uint32(pid), component); err != nil {
+		return fmt.Errorf("trace process %d: %w", pid, err)
+	}
+	return nil
+}
+
+// Forget drops an assigned process that has exited.
+func (p *Probes) Forget(pid int) {
+	_ = p.collection.Maps[probesMapMembers].Delete(uint32(pid)) // fails only if it is already gone
+}
+
+// Adopt takes on the existing threads and listeners of the assigned processes.
+func (p *Probes) Adopt() error {
+	for _, iterator := range p.iterators {
+		walk, err := iterator.Open()
+		if err != nil {
+			return fmt.Errorf("adopt processes: %w", err)
+		}
+		// The kernel pauses a long, silent walk with EAGAIN.
+		for err = unix.EAGAIN; errors.Is(err, unix.EAGAIN); {
+			_, err = io.Copy(io.Discard, walk)
+		}
+		walk.Close()
+		if err != nil {
+			return fmt.Errorf("adopt processes: %w", err)
+		}
+	}
+	p.settleAll() // a thread that is on a core now may not leave it soon
+	return nil
+}
+
+// Launch calls start, and puts the process that it starts in component from its first instruction.
+func (p *Probes) Launch(component Component, start func() error) error {
+	launched := p.collection.Variables[probesVarLaunchedComponent]
+	if err := launched.Set(component); err != nil {
+		return err
+	}
+	return errors.Join(start(), launched.Set(Component(0)))
+}
+
+// Close detaches the programs and frees their maps.
+func (p *Probes) Close() {
+	for _, attached := range p.links {
+		attached.Close()
+	}
+	if p.ring != nil {
+		p.ring.Close()
+	}
+	for _, memory := range p.mappings {
+		_ = unix.Munmap(memory)
+	}
+	p.collection.Close()
+}
