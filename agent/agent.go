@@ -64,6 +64,9 @@ func CheckInterval(interval time.Duration) error {
 	if interval < ShortestInterval || interval > LongestInterval {
 		return fmt.Errorf("the interval must be from %v to %v, not %v", ShortestInterval, LongestInterval, interval)
 	}
+	if interval%time.Millisecond != 0 {
+		return fmt.Errorf("the interval must be a whole number of milliseconds, not %v", interval)
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package proto
 
 import (
+	"iter"
 	"strings"
 )
 
@@ -34,12 +35,13 @@ func Labels(pairs ...string) string {
 	return labels.String()
 }
 
-// Label returns the value of one label, or "".
-func (k SeriesKey) Label(name string) string {
-	for pair := range strings.SplitSeq(k.Labels, ",") {
-		if value, found := strings.CutPrefix(pair, name+"="); found {
-			return labelUnescaper.Replace(value)
+// AllLabels yields each label's name and value.
+func (k SeriesKey) AllLabels() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for pair := range strings.SplitSeq(k.Labels, ",") {
+			if name, value, found := strings.Cut(pair, "="); found && !yield(name, labelUnescaper.Replace(value)) {
+				return
+			}
 		}
 	}
-	return ""
 }

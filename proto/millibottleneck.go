@@ -84,6 +84,12 @@ func (m *Millibottleneck) Duration() time.Duration {
 	return time.Duration(m.DurationMS * float64(time.Millisecond))
 }
 
+// End returns when the stall ended.
+func (m *Millibottleneck) End() time.Time { return m.Start.Add(m.Duration()) }
+
+// Harmful reports whether the stall delayed any request.
+func (m *Millibottleneck) Harmful() bool { return m.Impact.Delayed > 0 }
+
 // Impact counts the entry-tier requests that a stall delayed.
 type Impact struct {
 	Delayed int64   `json:"delayed"`

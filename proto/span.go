@@ -88,18 +88,14 @@ func (s *Span) Service() time.Duration {
 	return max(0, s.Duration-s.Connecting-s.Unread-s.Uploading)
 }
 
-// The bounds of the dissertation's two kinds of slow request.
-const (
-	LLRMin  = 100 * time.Millisecond
-	LLRMax  = 500 * time.Millisecond
-	VLRTMin = time.Second
-)
+// SlowRequest is the least that a request takes to count as slow.
+const SlowRequest = 100 * time.Millisecond
 
 // IsLLR reports whether d is a localized latent request's: 100 to 500 ms, both included.
-func IsLLR(d time.Duration) bool { return d >= LLRMin && d <= LLRMax }
+func IsLLR(d time.Duration) bool { return d >= SlowRequest && d <= 500*time.Millisecond }
 
 // IsVLRT reports whether d is a very long response time: more than 1 s.
-func IsVLRT(d time.Duration) bool { return d > VLRTMin }
+func IsVLRT(d time.Duration) bool { return d > time.Second }
 
 // NoticeableWait is the shortest wait that can be part of a stall. Observers
 // never sample away a span that lasts this long.

@@ -123,7 +123,7 @@ func isSystemDaemon(p *process) bool {
 func (r *Registry) take(p *process, port uint16) ID {
 	s := &selection{Selector: Selector{Port, strconv.Itoa(int(port)), int(port)}, netns: p.networkNamespace()}
 	if port == 0 {
-		s = &selection{Selector: Selector{PID, strconv.Itoa(p.PID), p.PID}, fingerprint: p.fingerprint()}
+		s = &selection{Selector: ForPID(p.PID), fingerprint: p.fingerprint()}
 	}
 	s.name, s.first, s.matched = p.name, p, true
 	i := slices.IndexFunc(r.components, func(c *component) bool {

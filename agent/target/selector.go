@@ -44,16 +44,13 @@ type Spec struct {
 func ParseSpec(text string) (Spec, error) {
 	name, selector, found := strings.Cut(text, "=")
 	if name = strings.TrimSpace(name); !found || name == "" {
-		return Spec{}, fmt.Errorf("component %q: want NAME=SELECTOR, such as web=port:8080", text)
+		return Spec{}, errors.New("want NAME=SELECTOR, such as web=port:8080")
 	}
 	if strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
-		return Spec{}, fmt.Errorf("component %q: the name has a character that cannot be printed", text)
+		return Spec{}, errors.New("the name has a character that cannot be printed")
 	}
 	parsed, err := parseSelector(selector)
-	if err != nil {
-		return Spec{}, fmt.Errorf("component %q: %w", text, err)
-	}
-	return Spec{name, parsed}, nil
+	return Spec{name, parsed}, err
 }
 
 func parseSelector(text string) (Selector, error) {
@@ -120,3 +117,6 @@ func isContainer(part, id string) bool {
 	full := strings.TrimSuffix(part[strings.LastIndexAny(part, "-:")+1:], ".scope")
 	return len(full) >= shortestFullID && strings.HasPrefix(full, strings.ToLower(id))
 }
+
+// ForPID returns the selector pid:N.
+func ForPID(pid int) Selector { return Selector{PID, strconv.Itoa(pid), pid} }

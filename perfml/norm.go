@@ -1,0 +1,81 @@
+package perfml
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"millisight/proto"
+)
+
+// A class with fewer exchanges than this is judged with the other rare ones.
+const fewestForNorm = 8
+
+// norm is what is usual for a class.
+type norm struct {
+	count int64
+	// typical service, and the least that counts as delayed.
+	typical, limit time.Duration
+	// tail is a longer service that some exchange is nearly always in, or 0.
+	tail time.Duration
+	// unreadLimit is the least unread time that counts as waiting.
+	unreadLimit time.Duration
+	rare        bool
+}
+
+// stalledAfter is the least service that can be a sign of a stall.
+func (n *norm) stalledAfter() time.Duration { return max(n.limit, n.tail+n.tail/4) }
+
+// slowByNature is true of long polls and slow endpoints.
+func (n *norm) slowByNature() bool { return n.typical >= proto.SlowRequest }
+
+func newNorm(c class, sums *classSums, activeSlices int) *norm {
+	n := &norm{count: sums.count(), unreadLimit: proto.NoticeableWait}
+	var quick time.Duration
+	if sums.quick.Count > 0 {
+		quick = sums.quick.Total / time.Duration(sums.quick.Count)
+	}
+	slow := sums.slowSums()
+	// These quantiles hold until stalls touch a third of the class.
+	low := slow.service.quantile(0.25, n.count, quick)
+	n.typical = slow.service.quantile(0.67, n.count, quick)
+	n.limit = n.typical + max(proto.NoticeableWait, 4*(n.typical-low)+n.typical/5)
+	// A queue that never empties is the load's doing, not a stall.
+	n.unreadLimit += 2 * slow.unread.quantile(0.25, n.count, 0)
+
+	// In a short run, one stall fills most slices.
+	const fewestSlices = int(3 * time.Second / sliceLength)
+	if middle := max(activeSlices, fewestSlices) / 2; len(slow.longest) > middle {
+		n.tail = slices.Sorted(maps.Values(slow.longest))[len(slow.longest)-1-middle]
+	}
+	if c.like == proto.LikeBlocking {
+		n.typical, n.limit = max(n.typical, proto.SlowRequest), math.MaxInt64/2
+	}
+	return n
+}
+
+// setNorms works out the norm of every class that the station has.
+func (st *station) setNorms(classes map[class]*classSums) {
+	rare := map[class]*classSums{}
+	for c, sums := range classes {
+		if sums.count() < fewestForNorm && c.like != proto.LikeBlocking {
+			sumsOf(rare, class{c.kind, c.peer, 0}).merge(sums)
+		} else if sums.slow != nil {
+			st.norms[c] = newNorm(c, sums, st.activeSlices)
+		}
+	}
+	for c, sums := range rare {
+		st.rareNorms[c] = newNorm(c, sums, st.activeSlices)
+		st.rareNorms[c].rare = true
+	}
+}
+
+func (st *station) normOf(span *proto.Span) *norm {
+	c := classOf(span.Kind, span.Peer, span.Like)
+	if n := st.norms[c]; n != nil {
+		return n
+	}
+	c.like = 0
+	return st.rareNorms[c]
+}
