@@ -170,15 +170,16 @@ func (c *conversation) hold(t *testing.T) {
 	t.Helper()
 	c.start = time.Now()
 	time.Sleep(timingSlack)
+	start := time.Now() // A connection's set-up is part of its first request.
 	if !c.early {
 		c.exchange = c.protocol(t, c.dial)
 	}
 	for _, delay := range delays {
-		start := time.Now()
 		if err := c.exchange(delay); err != nil {
 			t.Fatalf("%s: %v", c.name, err)
 		}
 		c.client = append(c.client, load.Request{Due: start, Duration: time.Since(start)})
+		start = time.Now()
 	}
 	c.end = time.Now()
 }
