@@ -78,13 +78,18 @@ func (s *Sniffer) Ask(prefix []byte, size int) {
 		}
 		return
 	}
-	// A server may read a short header on its own; the words come with the next read.
-	if s.turn.headSize < 8 {
-		s.turn.headSize += copy(s.turn.head[s.turn.headSize:], prefix)
+	// A server may read a header, or a single byte, on its own; the words come with the next read.
+	const shortestHead = 8
+	earlier := s.turn.headSize
+	if earlier < shortestHead {
+		s.turn.headSize += copy(s.turn.head[earlier:], prefix)
 	}
-	if first {
+	switch {
+	case first:
 		s.firstAsk(prefix, size)
-	} else if s.protocol == http1 && isHTTPRequest(prefix) || s.protocol == redis && isRedisCommand(prefix) {
+	case earlier > 0 && earlier < shortestHead:
+		s.firstAsk(s.head(), earlier+size)
+	case s.protocol == http1 && isHTTPRequest(prefix) || s.protocol == redis && isRedisCommand(prefix):
 		s.Mode = Multiplexed
 	}
 }
@@ -160,6 +165,9 @@ func (s *Sniffer) Reply(prefix []byte) {
 
 // Setup reports whether the exchange was only a handshake or a login.
 func (s *Sniffer) Setup() bool { return s.turn.asks > 0 && !s.turn.payload }
+
+// SetupDone reports whether the exchange so far is the end of a TLS handshake, which may get no reply.
+func (s *Sniffer) SetupDone() bool { return s.Setup() && s.tls.established && s.tls.left == 0 }
 
 // Batch reports whether the exchange held several requests.
 func (s *Sniffer) Batch() bool { return s.turn.batch }

@@ -45,12 +45,12 @@ type source interface {
 type timedSource struct {
 	source
 	name string
-	// last is when it was last read, and due when it next will be.
-	last, due proto.Time
-	costs     [3]time.Duration
-	reads     int
-	cost      *Series
-	noted     bool
+	// last is when it was last read, covered where that reading's tick ended, and due when it is next read.
+	last, covered, due proto.Time
+	costs              [3]time.Duration
+	reads              int
+	cost               *Series
+	noted              bool
 }
 
 // Sampler reads every source on each tick.
@@ -102,7 +102,7 @@ func (s *Sampler) Sample() Tick {
 	now := s.config.Clock.Now()
 	tick := s.health.observe(now, s.config.Clock)
 	for _, source := range s.sources {
-		if now >= source.due {
+		if tick.End() >= source.due {
 			now = s.read(source, now, tick.End())
 		}
 	}
@@ -112,15 +112,14 @@ func (s *Sampler) Sample() Tick {
 func (s *Sampler) read(source *timedSource, now, end proto.Time) proto.Time {
 	tick := Tick{}
 	if source.last != 0 {
-		tick = Tick{Start: source.due.Add(-source.pace(s.config.Interval)), Elapsed: now.Sub(source.last)}
-		tick.Interval = end.Sub(tick.Start)
+		tick = Tick{Start: source.covered, Interval: end.Sub(source.covered), Elapsed: now.Sub(source.last)}
 	}
 	err := source.sample(tick)
 	done := s.config.Clock.Now()
 	source.costs[source.reads%len(source.costs)] = done.Sub(now)
 	source.reads++
 	pace := source.pace(s.config.Interval)
-	source.last, source.due = now, end.Add(pace)
+	source.last, source.covered, source.due = now, end, end.Add(pace)
 	if source.reads%100 == len(source.costs) {
 		source.cost.Add(tick, float64(source.typicalCost().Nanoseconds())/1000)
 	}
@@ -153,7 +152,7 @@ func (s *Sampler) Watermark() proto.Time {
 	watermark := s.health.end
 	for _, source := range s.sources {
 		if source.last != 0 {
-			watermark = min(watermark, source.due.Add(-source.pace(s.config.Interval)))
+			watermark = min(watermark, source.covered)
 		}
 	}
 	return watermark

@@ -76,8 +76,8 @@ func (r *Registry) unixListeners() (listeners []listener) {
 func (r *Registry) holders(listeners []listener) map[listener][]*process {
 	found, wanted := map[listener][]*process{}, map[string]listener{}
 	for _, l := range listeners {
-		known, cached := r.holderCache[l]
-		if cached && !slices.ContainsFunc(known, func(p *process) bool { return r.table.processes[p.PID] != p }) {
+		known := r.holderCache[l]
+		if len(known) > 0 && !slices.ContainsFunc(known, func(p *process) bool { return r.table.processes[p.PID] != p }) {
 			found[l] = known
 		} else {
 			wanted[fmt.Sprintf("socket:[%d]", l.inode)] = l

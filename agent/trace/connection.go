@@ -128,6 +128,9 @@ func (t *Tracer) read(c *connection, e *kernel.Event, prefix []byte, now proto.T
 	}
 	t.sniff(c, !c.client, prefix, int(e.Size), now)
 	t.worked(c, e, now)
+	if !c.client && e.In == c.in {
+		t.endHandshake(c, now)
+	}
 }
 
 func (t *Tracer) sent(c *connection, e *kernel.Event, prefix []byte, now proto.Time) {
@@ -138,6 +141,9 @@ func (t *Tracer) sent(c *connection, e *kernel.Event, prefix []byte, now proto.T
 	t.sentUpTo(c, e.Out, now)
 	t.sniff(c, c.client, prefix, int(e.Size), now)
 	t.worked(c, e, now)
+	if c.client {
+		t.endHandshake(c, now)
+	}
 }
 
 func (t *Tracer) sniff(c *connection, asking bool, prefix []byte, size int, now proto.Time) {

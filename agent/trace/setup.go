@@ -132,6 +132,14 @@ func (t *Tracer) greeted(c *connection, now proto.Time) {
 	c.setup.ready = now
 }
 
+// endHandshake ends an exchange that holds only the client's last handshake message.
+func (t *Tracer) endHandshake(c *connection, now proto.Time) {
+	if c.active && c.sniffer.SetupDone() {
+		c.turn.answered, c.turn.answerEnd = now, now
+		t.endTurn(c, now)
+	}
+}
+
 // extendSetup adds a handshake's exchange to the making of the connection.
 func (t *Tracer) extendSetup(c *connection, span *proto.Span) {
 	c.setup.id, c.setup.start, c.setup.resentSYNs = span.ID, span.Start, span.ResentSYNs
