@@ -140,19 +140,19 @@ func (a *Agent) Run(ctx context.Context, sink func(*proto.Batch) error) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, a.clock.Close)()
 	out := newOutbox(sink, cancel)
-	watching := a.watcher.start()
+	stopWatching := a.watcher.start()
 
-	err := a.observe(out)
-	watching()
+	a.observe(out)
+	stopWatching()
 	batch := out.waitForBatch()
 	if a.tracing != nil {
-		err = errors.Join(err, a.tracing.finish(a.clock.Now()))
+		a.tracing.finish(a.clock.Now())
 	}
 	a.fill(batch, a.clock.Now())
-	return errors.Join(err, out.close(batch))
+	return out.close(batch)
 }
 
-func (a *Agent) observe(out *outbox) error {
+func (a *Agent) observe(out *outbox) {
 	now := a.clock.Now()
 	nextTick, nextBatch := now.Truncate(a.config.Interval).Add(a.config.Interval), now.Add(batchEvery)
 	for {
@@ -161,7 +161,7 @@ func (a *Agent) observe(out *outbox) error {
 			wake = now.Add(drainEvery)
 		}
 		if a.clock.SleepUntil(wake) != nil {
-			return nil //nolint:nilerr // the clock is closed to end the run
+			return // the clock is closed to end the run
 		}
 		var tick sample.Tick
 		if wake == nextTick {
@@ -171,9 +171,7 @@ func (a *Agent) observe(out *outbox) error {
 		now = a.clock.Now()
 		a.followComponents()
 		if a.tracing != nil {
-			if err := a.tracing.drain(tick); err != nil {
-				return err
-			}
+			a.tracing.drain(tick)
 		}
 		if now >= nextBatch && !out.busy() {
 			nextBatch = now.Truncate(batchEvery).Add(batchEvery)

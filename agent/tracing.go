@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"fmt"
-
 	"millisight/agent/kernel"
 	"millisight/agent/sample"
 	"millisight/agent/trace"
@@ -35,11 +33,9 @@ func newTracing(a *Agent) *tracing {
 }
 
 // drain takes the waiting events. tick is zero between the sampler's ticks.
-func (t *tracing) drain(tick sample.Tick) error {
+func (t *tracing) drain(tick sample.Tick) {
 	if t.tracer.Waiting() < mostWaitingSpans {
-		if err := t.agent.probes.Drain(t.tracer); err != nil {
-			return fmt.Errorf("read socket events: %w", err)
-		}
+		t.agent.probes.Drain(int64(t.agent.clock.Now()-t.agent.clock.Epoch), t.tracer)
 	}
 	t.agent.watcher.answer(t.tracer.Resolve)
 	if tick.Interval > 0 {
@@ -49,7 +45,6 @@ func (t *tracing) drain(tick sample.Tick) error {
 			t.lostSeen = lost
 		}
 	}
-	return nil
 }
 
 func (t *tracing) sampleBacklogs(tick sample.Tick) {
@@ -70,11 +65,10 @@ func (t *tracing) sampleBacklogs(tick sample.Tick) {
 }
 
 // finish takes the last events and ends the exchanges in flight. The watcher must have stopped.
-func (t *tracing) finish(now proto.Time) error {
-	err := t.drain(sample.Tick{})
+func (t *tracing) finish(now proto.Time) {
+	t.drain(sample.Tick{})
 	// A short command may have ended before the servers that it reached were looked up.
 	t.agent.watcher.work()
 	t.agent.watcher.answer(t.tracer.Resolve)
 	t.tracer.Finish(now)
-	return err
 }

@@ -100,7 +100,7 @@ func (s *Sniffer) firstAsk(prefix []byte, size int) {
 	switch {
 	case isHTTPRequest(prefix):
 		s.protocol = http1
-		if holdsSecondHTTPRequest(prefix) {
+		if opening && holdsSecondHTTPRequest(prefix) {
 			s.Mode = Multiplexed
 		}
 	case isRedisCommand(prefix):

@@ -48,29 +48,44 @@ type Handler interface {
 }
 
 // Tracing reports whether the socket programs are attached.
-func (p *Probes) Tracing() bool { return p.ring != nil }
+func (p *Probes) Tracing() bool { return p.rings != nil }
 
-// Drain hands over the events that are waiting, oldest first.
-func (p *Probes) Drain(handler Handler) error {
-	const headerSize = 8
-	// Stopping at the present end keeps a flood from holding up the next tick,
-	// and never finding the ring empty spares the reader a system call.
-	for left := p.ring.AvailableBytes(); left > 0; left -= headerSize + len(p.record.RawSample) {
-		if err := p.ring.ReadInto(&p.record); err != nil {
-			return err
+// Drain hands over the events from before now, oldest first.
+func (p *Probes) Drain(now int64, handler Handler) {
+	for _, r := range p.rings {
+		r.begin()
+	}
+	p.merge(now, handler)
+	for _, r := range p.rings {
+		r.release()
+	}
+}
+
+func (p *Probes) merge(now int64, handler Handler) {
+	for {
+		var oldest *ring
+		var event *Event
+		for _, r := range p.rings {
+			next, ready := r.peek()
+			if !ready {
+				return // what lies behind it may be older than the other rings' events
+			}
+			if next != nil && int64(next.Time) < now && (event == nil || next.Time < event.Time) {
+				oldest, event = r, next
+			}
 		}
-		raw := p.record.RawSample
-		event, tail := (*Event)(unsafe.Pointer(&raw[0])), raw[unsafe.Sizeof(Event{}):]
-		if event.Kind <= Open {
+		if event == nil {
+			return
+		}
+		if tail := oldest.take(); event.Kind <= Open {
 			handler.Connection(event, (*Endpoint)(unsafe.Pointer(&tail[0])))
 		} else {
 			handler.Activity(event, tail[:event.PrefixSize])
 		}
 	}
-	return nil
 }
 
-// LostEvents returns how many events have found the ring full.
+// LostEvents returns how many events have found their ring full.
 func (p *Probes) LostEvents() uint64 {
 	var lost uint64
 	_ = p.collection.Variables[probesVarLostEvents].Get(&lost) // reads mapped memory of the right size

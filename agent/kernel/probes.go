@@ -7,12 +7,10 @@ import (
 	"maps"
 	"os"
 	"strings"
-	"time"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
-	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 )
 
@@ -38,8 +36,7 @@ type Probes struct {
 	cores     []probesCore
 	diskUsers []probesDiskUser
 	meter     meter
-	ring      *ringbuf.Reader
-	record    ringbuf.Record
+	rings     []*ring
 	// TracingError says why requests are not traced, though that was asked for.
 	TracingError error
 }
@@ -88,7 +85,6 @@ func load(trace bool) (_ *Probes, err error) {
 	spec.Maps[probesMapCores].MaxEntries = uint32(cpus)
 	if !trace {
 		maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return strings.HasPrefix(name, tracingPrefix) })
-		delete(spec.Maps, probesMapEvents)
 	}
 	p := &Probes{}
 	if p.collection, err = ebpf.NewCollection(spec); err != nil {
@@ -106,10 +102,9 @@ func load(trace bool) (_ *Probes, err error) {
 		return nil, err
 	}
 	if trace {
-		if p.ring, err = ringbuf.NewReader(p.collection.Maps[probesMapEvents]); err != nil {
+		if err = p.makeRings(spec.Maps[probesMapRings], cpus); err != nil {
 			return nil, err
 		}
-		p.ring.SetDeadline(time.Unix(0, 1)) // never wait: the programs send no wake-ups
 	}
 	if _, err = p.collection.Programs[probesProgMemberIdentifyAgent].Run(&ebpf.RunOptions{}); err != nil {
 		return nil, fmt.Errorf("find the pid namespace: %w", err)
@@ -152,12 +147,20 @@ func (p *Probes) attach(spec *ebpf.CollectionSpec) error {
 // mapArray returns a BPF array's values as live memory.
 func mapArray[T any](p *Probes, name string) ([]T, error) {
 	array := p.collection.Maps[name]
-	memory, err := unix.Mmap(array.FD(), 0, int(array.MaxEntries()*array.ValueSize()), unix.PROT_READ, unix.MAP_SHARED)
+	memory, err := p.mapMemory(array, 0, int(array.MaxEntries()*array.ValueSize()), unix.PROT_READ)
 	if err != nil {
-		return nil, fmt.Errorf("map %s into memory: %w", name, err)
+		return nil, err
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), array.MaxEntries()), nil
+}
+
+func (p *Probes) mapMemory(m *ebpf.Map, offset, length, protection int) ([]byte, error) {
+	memory, err := unix.Mmap(m.FD(), int64(offset), length, protection, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map %v into memory: %w", m, err)
 	}
 	p.mappings = append(p.mappings, memory)
-	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), array.MaxEntries()), nil
+	return memory, nil
 }
 
 // Assign puts a process, and its descendants that are not assigned themselves,
@@ -208,9 +211,6 @@ func (p *Probes) Launch(component Component, start func() error) error {
 func (p *Probes) Close() {
 	for _, attached := range p.links {
 		attached.Close()
-	}
-	if p.ring != nil {
-		p.ring.Close()
 	}
 	for _, memory := range p.mappings {
 		_ = unix.Munmap(memory)

@@ -171,9 +171,9 @@ const (
 	probesMapConnections           = "connections"
 	probesMapCores                 = "cores"
 	probesMapDiskUsers             = "disk_users"
-	probesMapEvents                = "events"
 	probesMapListeners             = "listeners"
 	probesMapMembers               = "members"
+	probesMapRings                 = "rings"
 	probesMapThreads               = "threads"
 	probesProgDiskSubmit           = "disk_submit"
 	probesProgMemberFork           = "member_fork"
@@ -272,9 +272,9 @@ type probesMapSpecs struct {
 	Connections *ebpf.MapSpec `ebpf:"connections"`
 	Cores       *ebpf.MapSpec `ebpf:"cores"`
 	DiskUsers   *ebpf.MapSpec `ebpf:"disk_users"`
-	Events      *ebpf.MapSpec `ebpf:"events"`
 	Listeners   *ebpf.MapSpec `ebpf:"listeners"`
 	Members     *ebpf.MapSpec `ebpf:"members"`
+	Rings       *ebpf.MapSpec `ebpf:"rings"`
 	Threads     *ebpf.MapSpec `ebpf:"threads"`
 }
 
@@ -319,9 +319,9 @@ type probesMaps struct {
 	Connections *ebpf.Map `ebpf:"connections"`
 	Cores       *ebpf.Map `ebpf:"cores"`
 	DiskUsers   *ebpf.Map `ebpf:"disk_users"`
-	Events      *ebpf.Map `ebpf:"events"`
 	Listeners   *ebpf.Map `ebpf:"listeners"`
 	Members     *ebpf.Map `ebpf:"members"`
+	Rings       *ebpf.Map `ebpf:"rings"`
 	Threads     *ebpf.Map `ebpf:"threads"`
 }
 
@@ -330,9 +330,9 @@ func (m *probesMaps) Close() error {
 		m.Connections,
 		m.Cores,
 		m.DiskUsers,
-		m.Events,
 		m.Listeners,
 		m.Members,
+		m.Rings,
 		m.Threads,
 	)
 }

@@ -17,7 +17,7 @@ const (
 
 // budget thins quick spans without changing how many they stand for.
 type budget struct {
-	streams [kernel.MaxComponents + 1][]thinnedStream
+	streams [kernel.MaxComponents + 1][]*thinnedStream
 }
 
 // thinnedStream is a component's spans of one kind, with one peer.
@@ -34,47 +34,57 @@ type thinnedStream struct {
 
 // keep appends span to spans, or lets another stand for it.
 func (b *budget) keep(spans []proto.Span, span *proto.Span, component kernel.Component) []proto.Span {
+	return b.stream(span, component).keep(spans, span)
+}
+
+// absorb counts a quick exchange in the pending span's weight, if that has room. A nil stream has none.
+func (s *thinnedStream) absorb(start, end proto.Time) bool {
+	if s == nil || s.pending.Weight == 0 || s.pending.Weight >= s.stride || end.Sub(start) >= proto.NoticeableWait ||
+		start >= s.periodEnd || s.periodEnd.Sub(start) > 2*budgetPeriod {
+		return false
+	}
+	s.seen++
+	s.pending.Weight++
+	return true
+}
+
+func (s *thinnedStream) keep(spans []proto.Span, span *proto.Span) []proto.Span {
 	if span.Duration >= proto.NoticeableWait || span.Outcome != proto.Answered {
 		return append(spans, *span)
 	}
-	stream := b.stream(span, component)
-	if span.Start >= stream.periodEnd {
-		if span.Start.Sub(stream.periodEnd) > budgetPeriod {
-			stream.seen = 0
-		}
-		spans = stream.flush(spans)
-		stream.stride, stream.seen = (stream.seen+budgetPerPeriod-1)/budgetPerPeriod, 0
-		stream.periodEnd = span.Start.Truncate(budgetPeriod).Add(budgetPeriod)
+	if span.Weight == 1 && s.absorb(span.Start, span.End()) {
+		return spans
 	}
-	stream.seen++
+	if span.Start >= s.periodEnd {
+		if span.Start.Sub(s.periodEnd) > budgetPeriod {
+			s.seen = 0
+		}
+		s.stride, s.seen = (s.seen+budgetPerPeriod-1)/budgetPerPeriod, 0
+		s.periodEnd = span.Start.Truncate(budgetPeriod).Add(budgetPeriod)
+	}
+	s.seen++
 	// One reported late keeps its own time.
-	if stream.stride <= 1 || stream.periodEnd.Sub(span.Start) > 2*budgetPeriod {
+	if s.stride <= 1 || s.periodEnd.Sub(span.Start) > 2*budgetPeriod {
 		return append(spans, *span)
 	}
-	if stream.pending.Weight == 0 {
-		stream.pending = *span
-	} else {
-		stream.pending.Weight += span.Weight
-	}
-	if stream.pending.Weight >= stream.stride {
-		spans = stream.flush(spans)
-	}
+	spans = s.flush(spans)
+	s.pending = *span
 	return spans
 }
 
 func (b *budget) stream(span *proto.Span, component kernel.Component) *thinnedStream {
 	const mostStreams = 32
 	streams := b.streams[component]
-	for i := range streams {
-		if streams[i].kind == span.Kind && streams[i].peer == span.Peer {
-			return &streams[i]
+	for _, stream := range streams {
+		if stream.kind == span.Kind && stream.peer == span.Peer {
+			return stream
 		}
 	}
 	if len(streams) == mostStreams {
 		return &thinnedStream{} // spread this widely, no stream is fast enough to thin
 	}
-	b.streams[component] = append(streams, thinnedStream{kind: span.Kind, peer: span.Peer})
-	return &b.streams[component][len(streams)]
+	b.streams[component] = append(streams, &thinnedStream{kind: span.Kind, peer: span.Peer})
+	return b.streams[component][len(streams)]
 }
 
 func (s *thinnedStream) flush(spans []proto.Span) []proto.Span {

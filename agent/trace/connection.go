@@ -28,6 +28,8 @@ type connection struct {
 	messages []message
 	// held has the first exchanges while it is unclear whether they were requests.
 	held []proto.Span
+	// thinned is where a server's last request went.
+	thinned *thinnedStream
 
 	// callee is what a client connected to; peer is the other end, if that is traced.
 	callee        *callee

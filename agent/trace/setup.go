@@ -140,15 +140,22 @@ func (t *Tracer) endHandshake(c *connection, now proto.Time) {
 	}
 }
 
-// extendSetup adds a handshake's exchange to the making of the connection.
-func (t *Tracer) extendSetup(c *connection, span *proto.Span) {
+// reportHandshake adds an exchange to the making of the connection. If the
+// client waited for it in vain, it stands for the request that was never sent.
+func (t *Tracer) reportHandshake(c *connection, span proto.Span) {
+	if span.Outcome != proto.Answered {
+		if span.Duration >= proto.NoticeableWait {
+			t.emit(c, span)
+		}
+		return
+	}
 	c.setup.id, c.setup.start, c.setup.resentSYNs = span.ID, span.Start, span.ResentSYNs
 	c.setup.ready, c.setup.ackDropped = span.End(), false
 	if !c.client && span.Duration-span.Connecting >= proto.NoticeableWait {
 		span.Kind, span.Like = proto.Handshake, 0
 		span.Start, span.Duration = c.turn.asked, span.Duration-span.Connecting
 		span.Connecting, span.ResentSYNs = 0, 0
-		t.emit(c, *span)
+		t.emit(c, span)
 	}
 }
 

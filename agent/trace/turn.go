@@ -157,27 +157,26 @@ func (t *Tracer) pairable(c *connection) bool {
 // report sends the exchange on as what it turned out to be.
 func (t *Tracer) report(c *connection, now proto.Time) {
 	t.retire(c, now)
-	span := t.span(c, now)
 	switch {
 	case c.goodbye() || c.oneWay():
-	case c.sniffer.Setup() && span.Outcome == proto.Answered:
-		t.extendSetup(c, &span)
+	case c.sniffer.Setup():
+		t.reportHandshake(c, t.span(c, now))
 	case !t.pairable(c):
-		t.emit(c, asMessage(span))
+		t.emit(c, asMessage(t.span(c, now)))
 		if c.overlapped() {
 			if c.overlaps++; c.overlaps == mostOverlaps {
 				c.sniffer.Mode, c.held = dialect.Multiplexed, nil
 			}
 		}
 		t.noteMultiplexed(c)
-	case c.sniffer.Setup() && span.Duration < proto.NoticeableWait: // a handshake broken off
+	case c.sniffer.Unsettled():
+		c.setup, c.held = setup{}, append(c.held, t.span(c, now))
 	default:
 		c.setup = setup{}
-		if c.sniffer.Unsettled() {
-			c.held = append(c.held, span)
-		} else {
-			t.release(c)
-			t.emit(c, span)
+		t.release(c)
+		// Under heavy load most requests only add to another's weight, and need no span.
+		if turn := &c.turn; turn.answered == 0 || !c.thinned.absorb(turn.start, turn.answerEnd) {
+			t.emit(c, t.span(c, now))
 		}
 	}
 }
@@ -253,6 +252,10 @@ func (t *Tracer) emit(c *connection, span proto.Span) {
 	if c.client {
 		t.emitCall(c, span)
 	} else {
-		t.spans = t.budget.keep(t.spans, &span, c.component)
+		stream := t.budget.stream(&span, c.component)
+		t.spans = stream.keep(t.spans, &span)
+		if span.Kind == proto.Request {
+			c.thinned = stream
+		}
 	}
 }

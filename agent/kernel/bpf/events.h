@@ -53,10 +53,20 @@ struct endpoint {
 	__u8 padding[6];
 };
 
-struct {
+#define MAX_RINGS 8
+
+struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 8 << 20);
-} events SEC(".maps");
+	__uint(max_entries, 4 << 20);
+};
+
+// Cores that share a ring fight over its lock, which can cost more than all the rest.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MAX_RINGS);
+	__type(key, __u32);
+	__array(values, struct ring);
+} rings SEC(".maps");
 
 __u64 lost_events;
 
@@ -69,7 +79,9 @@ const enum event_flag *unused_flag;
 // reserve returns an event followed by tail bytes. tail must be a constant.
 static __always_inline struct event *reserve(enum event_kind kind, __u8 component, const __u32 tail)
 {
-	struct event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + tail, 0);
+	__u32 index = bpf_get_smp_processor_id() % MAX_RINGS;
+	void *ring = bpf_map_lookup_elem(&rings, &index);
+	struct event *event = ring ? bpf_ringbuf_reserve(ring, sizeof(*event) + tail, 0) : 0;
 	if (!event) {
 		__sync_fetch_and_add(&lost_events, 1);
 		return 0;
@@ -85,7 +97,7 @@ static __always_inline struct endpoint *endpoint_of(struct event *event)
 	return endpoint;
 }
 
-// The agent drains the ring on its own tick; waking it per event would cost more than the event.
+// The agent drains the rings on its own tick; waking it per event would cost more than the event.
 static __always_inline void submit(struct event *event)
 {
 	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);

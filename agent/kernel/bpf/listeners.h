@@ -148,7 +148,9 @@ union packet {
 	} v6;
 };
 
-#define LARGEST_SYN 100
+// An IP header and a TCP header full of options.
+#define LARGEST_SYN_V4 80
+#define LARGEST_SYN_V6 100
 #define TCP_FLAG_SYN 0x02
 #define TCP_FLAG_ACK 0x10
 
@@ -157,9 +159,9 @@ union packet {
 SEC("tp_btf/netif_receive_skb")
 int BPF_PROG(socket_syn, struct sk_buff *skb)
 {
-	if (skb->len > LARGEST_SYN)
-		return 0;
 	bool v4 = skb->protocol == bpf_htons(ETH_P_IP);
+	if (skb->len > (v4 ? LARGEST_SYN_V4 : LARGEST_SYN_V6))
+		return 0;
 	union packet packet;
 	if ((!v4 && skb->protocol != bpf_htons(ETH_P_IPV6)) || bpf_probe_read_kernel(&packet, sizeof(packet), skb->data))
 		return 0;

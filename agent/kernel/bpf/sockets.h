@@ -123,7 +123,8 @@ static __always_inline void report_transfer(enum event_kind kind, struct sock *s
 	event->thread = task->pid;
 	event->running_us = (thread->running_ns + (thread->state == STATE_RUNNING ? event->time - thread->since : 0)) / 1000;
 	event->runnable_us = thread->runnable_ns / 1000;
-	event->prefix_size = copy_prefix(task, event + 1, size, prefix);
+	if (prefix)
+		event->prefix_size = copy_prefix(task, event + 1, size, prefix);
 	submit(event);
 }
 
@@ -140,7 +141,9 @@ static __always_inline int transfer(enum event_kind kind, struct sock *sk, int s
 		connection = adopt(sk, thread->component);
 	if (!connection || connection->closed)
 		return 0;
-	connection->component = thread->component;
+	// A needless write would take the cache line from the core that sees arrivals.
+	if (connection->component != thread->component)
+		connection->component = thread->component;
 	announce(sk, connection, kind == EVENT_READ ? size : 0, kind == EVENT_SEND ? size : 0);
 	if (size == 0) {
 		// End of file is the only sign that a Unix connection has closed.
@@ -159,8 +162,11 @@ static __always_inline int transfer(enum event_kind kind, struct sock *sk, int s
 		report_transfer(kind, sk, connection, task, thread, size, OPENING_PREFIX);
 	} else if (asking) {
 		report_transfer(kind, sk, connection, task, thread, size, REQUEST_PREFIX);
-	} else {
+	} else if (size <= REQUEST_PREFIX) {
+		// Once a connection's habits are known, only a short reply can be news, such as 100 Continue.
 		report_transfer(kind, sk, connection, task, thread, size, REPLY_PREFIX);
+	} else {
+		report_transfer(kind, sk, connection, task, thread, size, 0);
 	}
 	return 0;
 }
