@@ -187,10 +187,10 @@ const (
 	probesProgSocketAdoptListeners = "socket_adopt_listeners"
 	probesProgSocketArrive         = "socket_arrive"
 	probesProgSocketRead           = "socket_read"
-	probesProgSocketRetransmit     = "socket_retransmit"
 	probesProgSocketSend           = "socket_send"
 	probesProgSocketState          = "socket_state"
 	probesProgSocketSyn            = "socket_syn"
+	probesProgTcpRetransmit        = "tcp_retransmit"
 	probesVarAgentPidLevel         = "agent_pid_level"
 	probesVarAgentPidNamespace     = "agent_pid_namespace"
 	probesVarAgentTgid             = "agent_tgid"
@@ -259,10 +259,10 @@ type probesProgramSpecs struct {
 	SocketAdoptListeners *ebpf.ProgramSpec `ebpf:"socket_adopt_listeners"`
 	SocketArrive         *ebpf.ProgramSpec `ebpf:"socket_arrive"`
 	SocketRead           *ebpf.ProgramSpec `ebpf:"socket_read"`
-	SocketRetransmit     *ebpf.ProgramSpec `ebpf:"socket_retransmit"`
 	SocketSend           *ebpf.ProgramSpec `ebpf:"socket_send"`
 	SocketState          *ebpf.ProgramSpec `ebpf:"socket_state"`
 	SocketSyn            *ebpf.ProgramSpec `ebpf:"socket_syn"`
+	TcpRetransmit        *ebpf.ProgramSpec `ebpf:"tcp_retransmit"`
 }
 
 // probesMapSpecs contains maps before they are loaded into the kernel.
@@ -371,10 +371,10 @@ type probesPrograms struct {
 	SocketAdoptListeners *ebpf.Program `ebpf:"socket_adopt_listeners"`
 	SocketArrive         *ebpf.Program `ebpf:"socket_arrive"`
 	SocketRead           *ebpf.Program `ebpf:"socket_read"`
-	SocketRetransmit     *ebpf.Program `ebpf:"socket_retransmit"`
 	SocketSend           *ebpf.Program `ebpf:"socket_send"`
 	SocketState          *ebpf.Program `ebpf:"socket_state"`
 	SocketSyn            *ebpf.Program `ebpf:"socket_syn"`
+	TcpRetransmit        *ebpf.Program `ebpf:"tcp_retransmit"`
 }
 
 func (p *probesPrograms) Close() error {
@@ -391,10 +391,10 @@ func (p *probesPrograms) Close() error {
 		p.SocketAdoptListeners,
 		p.SocketArrive,
 		p.SocketRead,
-		p.SocketRetransmit,
 		p.SocketSend,
 		p.SocketState,
 		p.SocketSyn,
+		p.TcpRetransmit,
 	)
 }
 

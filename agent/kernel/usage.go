@@ -40,6 +40,8 @@ type Reading struct {
 	Busy []time.Duration
 	// Components is indexed by component number.
 	Components []Usage
+	// Retransmits counts the host's, in every network namespace.
+	Retransmits uint64
 }
 
 // meter remembers the totals of the last reading.
@@ -70,8 +72,10 @@ func (p *Probes) Read(now int64, count int) *Reading {
 	}
 	// Settling takes an interrupt on another core, so it waits until the times are read.
 	p.settleLongTurns(now, count)
-	for component := 1; component <= count; component++ {
+	m.reading.Retransmits = 0
+	for component := range count + 1 {
 		p.readCounters(component)
+		m.reading.Retransmits += m.reading.Components[component].Retransmits
 	}
 	return &m.reading
 }

@@ -41,6 +41,11 @@ type source interface {
 	close()
 }
 
+// rester is a source that can say how long it may be left alone.
+type rester interface {
+	rest(now proto.Time) time.Duration
+}
+
 // timedSource is a source with its pace.
 type timedSource struct {
 	source
@@ -67,17 +72,21 @@ type Sampler struct {
 func New(config Config) *Sampler {
 	s := &Sampler{config: config, table: newTable(config.Host)}
 	s.health = newHealth(s.table, config.Interval)
+	type hostSource struct {
+		name string
+		open func(Config, *Table) (source, error)
+	}
+	hostSources := []hostSource{
+		{"cpu", openCPU}, {"frequency", openFrequency}, {"memory", openMemory}, {"disks", openDisks},
+		{"network", openNetwork}, {"listen queues", openListenDrops}, {"pressure", openPressure},
+	}
 	if config.Probes != nil {
 		s.scheduler = newScheduler(s.table, config.Probes, config.Clock)
 		s.add("scheduler", s.scheduler)
+	} else {
+		hostSources = append(hostSources, hostSource{"retransmits", openRetransmits})
 	}
-	for _, host := range []struct {
-		name string
-		open func(Config, *Table) (source, error)
-	}{
-		{"cpu", openCPU}, {"frequency", openFrequency}, {"memory", openMemory}, {"disks", openDisks},
-		{"network", openNetwork}, {"tcp", openTCP}, {"pressure", openPressure},
-	} {
+	for _, host := range hostSources {
 		if opened, err := host.open(config, s.table); err == nil {
 			s.add(host.name, opened)
 		} else {
@@ -120,6 +129,9 @@ func (s *Sampler) read(source *timedSource, now, end proto.Time) proto.Time {
 	source.reads++
 	pace := source.pace(s.config.Interval)
 	source.last, source.covered, source.due = now, end, end.Add(pace)
+	if r, rests := source.source.(rester); rests {
+		source.due = max(source.due, end.Add(r.rest(end).Truncate(s.config.Interval)))
+	}
 	if source.reads%100 == len(source.costs) {
 		source.cost.Add(tick, float64(source.typicalCost().Nanoseconds())/1000)
 	}

@@ -10,12 +10,13 @@ import (
 
 // scheduler reads what the BPF programs have counted.
 type scheduler struct {
-	table      *Table
-	probes     *kernel.Probes
-	clock      *Clock
-	busy       []*Series
-	components []*scheduled // by number, less one
-	holders    holders
+	table       *Table
+	probes      *kernel.Probes
+	clock       *Clock
+	busy        []*Series
+	retransmits *Series
+	components  []*scheduled // by number, less one
+	holders     holders
 }
 
 // scheduled is one component's series.
@@ -34,7 +35,7 @@ type stateSeries struct {
 }
 
 func newScheduler(table *Table, probes *kernel.Probes, clock *Clock) *scheduler {
-	return &scheduler{table: table, probes: probes, clock: clock}
+	return &scheduler{table: table, probes: probes, clock: clock, retransmits: table.Series("", metricRetransmits, "")}
 }
 
 func (s *scheduler) addComponent(name string) {
@@ -47,7 +48,7 @@ func (s *scheduler) addComponent(name string) {
 			{int(kernel.MemoryWait), series("memory.wait_pct")}, {int(kernel.DirtyWait), series("memory.dirty_wait_pct")},
 		},
 		majorFaults: series(metricMajorFaults), readBytes: series(metricReadBytes), writeBytes: series(metricWriteBytes),
-		retransmits: series("tcp.retransmits_per_s"),
+		retransmits: series(metricRetransmits),
 	})
 }
 
@@ -72,6 +73,7 @@ func (s *scheduler) sample(tick Tick) error {
 			s.nameCPUHolders(tick, now-int64(tick.Elapsed), kernel.Component(i+1), usage)
 		}
 	}
+	s.retransmits.Add(tick, tick.PerSecond(float64(reading.Retransmits)))
 	s.nameDiskUsers(tick)
 	return nil
 }

@@ -92,12 +92,13 @@ func TestHostSources(t *testing.T) {
 			openNetwork, map[string]string{"net/dev": "Inter-| Receive\n face |bytes\n  eth0:# 0 0 0 0 0 0 0 #0 0 0 # 0 0 0 0\n"},
 			map[string]float64{"net.received_bytes_per_s device=eth0": 20, "net.sent_bytes_per_s device=eth0": 200, "net.send_drops_per_s device=eth0": 20},
 		},
-		"tcp": {
-			openTCP, map[string]string{
-				"net/snmp":    "Ip: A\nIp: 1\nTcp: MaxConn RetransSegs InErrs\nTcp: -1 # 3\n",
-				"net/netstat": "TcpExt: ListenOverflows ListenDrops\nTcpExt: 4 #\n",
-			},
-			map[string]float64{"tcp.retransmits_per_s": 20, "tcp.listen_drops_per_s": 20},
+		"retransmits": {
+			openRetransmits, map[string]string{"net/snmp": "Ip: A\nIp: 1\nTcp: MaxConn RetransSegs InErrs\nTcp: -1 # 3\n"},
+			map[string]float64{"tcp.retransmits_per_s": 20},
+		},
+		"listen queues": {
+			openListenDrops, map[string]string{"net/netstat": "TcpExt: ListenOverflows ListenDrops\nTcpExt: 4 #\n"},
+			map[string]float64{"tcp.listen_drops_per_s": 20},
 		},
 		"pressure": {
 			openPressure, map[string]string{"pressure/io": "some avg10=0.00 total=#0000\nfull avg10=0.00 total=0\n"},
@@ -193,7 +194,7 @@ func FuzzSources(f *testing.F) {
 		for _, name := range []string{"stat", "vmstat", "diskstats", "net/dev", "net/snmp", "net/netstat"} {
 			x.write(x.config.Proc, name, content)
 		}
-		for _, open := range []func(Config, *Table) (source, error){openCPU, openMemory, openDisks, openNetwork, openTCP} {
+		for _, open := range []func(Config, *Table) (source, error){openCPU, openMemory, openDisks, openNetwork, openRetransmits, openListenDrops} {
 			s := x.open(open)
 			x.tick(s)
 			for key, value := range x.tick(s) {

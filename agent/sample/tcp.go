@@ -2,49 +2,64 @@ package sample
 
 import (
 	"bytes"
-	"errors"
+	"time"
+
+	"millisight/proto"
 )
 
-// tcpSource reads /proc/net/snmp and netstat, where a line of names precedes each line of values.
-type tcpSource struct {
-	snmp, netstat            *file
-	retransmits, listenDrops counter
+const metricRetransmits = "tcp.retransmits_per_s"
+
+// netstat is the dearest file of all, and its drops are nearly always zero. With
+// eBPF seeing the components' own, it is read at leisure until it shows one.
+const (
+	restingPace = 250 * time.Millisecond
+	alertFor    = time.Minute
+)
+
+// snmpSource reads one counter of /proc/net/snmp or netstat, where a line of names precedes each line of values.
+type snmpSource struct {
+	*file
+	section, name string
+	counter       counter
+	mayRest       bool
+	changed       proto.Time
 }
 
-func openTCP(config Config, table *Table) (source, error) {
-	snmp, err := openFile(config.Proc, "net/snmp")
-	return &tcpSource{
-		snmp: snmp, netstat: openOptional(config.Proc, "net/netstat"),
-		retransmits: table.counter("", "tcp.retransmits_per_s", "", 1),
-		listenDrops: table.counter("", "tcp.listen_drops_per_s", "", 1),
+func openRetransmits(config Config, table *Table) (source, error) {
+	f, err := openFile(config.Proc, "net/snmp")
+	return &snmpSource{file: f, section: "Tcp: ", name: "RetransSegs", counter: table.counter("", metricRetransmits, "", 1)}, err
+}
+
+func openListenDrops(config Config, table *Table) (source, error) {
+	f, err := openFile(config.Proc, "net/netstat")
+	return &snmpSource{
+		file: f, section: "TcpExt: ", name: "ListenDrops", counter: table.counter("", "tcp.listen_drops_per_s", "", 1), mayRest: config.Probes != nil,
 	}, err
 }
 
-func (s *tcpSource) sample(tick Tick) error {
-	return errors.Join(
-		observeNamed(&s.retransmits, tick, s.snmp, "Tcp: ", "RetransSegs"),
-		observeNamed(&s.listenDrops, tick, s.netstat, "TcpExt: ", "ListenDrops"),
-	)
-}
-
-func observeNamed(c *counter, tick Tick, f *file, section, wanted string) error {
-	content, err := f.read()
-	_, content, _ = bytes.Cut(content, []byte(section))
+func (s *snmpSource) sample(tick Tick) error {
+	content, err := s.read()
+	_, content, _ = bytes.Cut(content, []byte(s.section))
 	names, content := nextLine(content)
 	values, _ := nextLine(content)
 	_, values = nextField(values)
 	for len(names) > 0 {
 		var name, value []byte
 		name, names = nextField(names)
-		if value, values = nextField(values); string(name) == wanted {
-			c.observe(tick, parseNumber(value))
+		if value, values = nextField(values); string(name) == s.name {
+			if parseNumber(value) != s.counter.last {
+				s.changed = tick.End()
+			}
+			s.counter.observe(tick, parseNumber(value))
 			break
 		}
 	}
 	return err
 }
 
-func (s *tcpSource) close() {
-	s.snmp.close()
-	s.netstat.close()
+func (s *snmpSource) rest(now proto.Time) time.Duration {
+	if s.mayRest && now.Sub(s.changed) > alertFor {
+		return restingPace
+	}
+	return 0
 }

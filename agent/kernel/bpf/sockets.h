@@ -279,11 +279,12 @@ int BPF_PROG(socket_state, struct sock *sk, int from, int to)
 	return 0;
 }
 
+// Those of no component go to account 0, so that the host's are the sum of all.
 SEC("tp_btf/tcp_retransmit_skb")
-int BPF_PROG(socket_retransmit, struct sock *sk)
+int BPF_PROG(tcp_retransmit, struct sock *sk)
 {
 	struct connection *connection = find_connection(sk);
-	struct account *account = connection ? account_of(bpf_get_smp_processor_id(), connection->component) : 0;
+	struct account *account = account_of(bpf_get_smp_processor_id(), connection ? connection->component : 0);
 	if (account)
 		__sync_fetch_and_add(&account->retransmits, 1);
 	return 0;
