@@ -2,7 +2,7 @@ LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)
 BPF_PACKAGES := clang-14 llvm-14 libbpf-dev
 LAB_PACKAGES := nginx-light mariadb-server libmariadb-java tomcat10-common libtomcat10-java \
-	default-jdk-headless postgresql redis-server wrk iproute2 util-linux
+	default-jre-headless postgresql redis-server wrk iproute2 util-linux
 LAB := MILLISIGHT_BIN=$(CURDIR)/bin/millisight go test -tags integration -count 1
 
 .PHONY: build demo test test-unit test-lab bench lint bpf check-bpf clean
@@ -19,7 +19,9 @@ demo: build ## record and diagnose the built-in service
 test: test-unit test-lab
 
 test-unit: build
-	go test ./...
+	go test $$(go list ./... | grep -v /runner/)
+	@# These inject faults, which would disturb one another.
+	go test -p 1 ./runner/...
 
 # The lab measures time, so nothing else runs beside it.
 test-lab: build test-unit
@@ -27,8 +29,8 @@ test-lab: build test-unit
 	$(LAB) -timeout 15m -v ./runner/lab
 
 bench: build ## each figure in docs/performance.md, beside its target
-	@.ci/install $(LAB_PACKAGES) collectl
-	$(LAB) -timeout 40m -run '^$$' -bench . -benchtime 1x ./runner/lab
+	@.ci/install $(LAB_PACKAGES) collectl time
+	$(LAB) -p 1 -timeout 40m -run '^$$' -bench . -benchtime 1x ./collector ./runner/lab
 
 lint: $(LINTER)
 	go vet -tags integration ./...

@@ -25,6 +25,7 @@ type backlogSeries struct{ length, limit, drops *sample.Series }
 func newTracing(a *Agent) *tracing {
 	config := trace.Config{
 		Host: a.host, Epoch: a.clock.Epoch, Note: a.config.Note, Name: a.watcher.name, Listening: a.watcher.listening,
+		Alone: func() bool { return a.config.FollowCommand && len(a.Components()) == 1 },
 	}
 	if a.config.FollowCommand {
 		config.Reached = a.watcher.reached

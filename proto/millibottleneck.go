@@ -1,6 +1,10 @@
 package proto
 
-import "time"
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+)
 
 // Location says what kind of thing stalled.
 type Location string
@@ -77,6 +81,23 @@ type Millibottleneck struct {
 	Evidence     []Evidence    `json:"evidence"`
 	Alternatives []Alternative `json:"alternatives"`
 	Advice       string        `json:"advice"`
+}
+
+// TimeLayout is RFC 3339 with a fraction even when that is zero.
+const TimeLayout = "2006-01-02T15:04:05.000000Z07:00"
+
+// MarshalJSON writes the start in [TimeLayout].
+func (m Millibottleneck) MarshalJSON() ([]byte, error) {
+	type fields Millibottleneck
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(struct {
+		ID    string `json:"id"`
+		Start string `json:"start"`
+		fields
+	}{m.ID, m.Start.Format(TimeLayout), fields(m)})
+	return text.Bytes(), err
 }
 
 // Duration returns how long the stall lasted.

@@ -123,9 +123,9 @@ func TestRealTLS(t *testing.T) {
 
 func TestRedisCommandLength(t *testing.T) {
 	for prefix, want := range map[string]int{
-		"*1\r\n$4\r\nPING\r\n*1":                      14,
-		"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1000\r\nsta":  1029,
-		"*3\r\n$3\r\nSET\r\n$100\r\na key cut short ": 0,
+		"*1\r\n$4\r\nPING\r\n*1":                     14,
+		"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1000\r\nsta": 1029,
+		"*3\r\n$3\r\nSET\r\n$100\r\na key cut short": 0,
 	} {
 		if got := redisCommandLength([]byte(prefix)); got != want {
 			t.Errorf("%q: got %d, want %d", prefix, got, want)

@@ -16,7 +16,7 @@ import (
 
 func TestParseSpec(t *testing.T) {
 	for text, want := range map[string]string{
-		"web=port:8080": "web port:8080", " db = Unit: mariadb ": "db unit:mariadb", "x=cgroup:/a=b:c": "x cgroup:/a=b:c",
+		"web=port:8080": "web port:8080", "db = Unit: mariadb": "db unit:mariadb", "x=cgroup:/a=b:c": "x cgroup:/a=b:c",
 		"port:8080": "NAME=SELECTOR", "=port:1": "NAME=SELECTOR", "web=8080": "a selector is", "web=port:70000": "not a port number",
 		"web=pid:-1": "not a pid number", "web=comm:": "needs a value", "\x1b[2J=pid:1": "cannot be printed",
 	} {

@@ -16,13 +16,14 @@ const (
 
 // callee is a server that some component calls.
 type callee struct {
+	server Server
 	// component is 0 while the server is not known to be one.
 	component kernel.Component
 	address   string
 	// discovered is set if the server became a component because it was called.
-	discovered bool
-	resolving  bool
-	held       []heldCall
+	discovered         bool
+	reached, resolving bool
+	held               []heldCall
 }
 
 type heldCall struct {
@@ -37,16 +38,21 @@ func (t *Tracer) calleeAt(server Server) *callee {
 	}
 	known := t.callees[server]
 	if known == nil {
-		known = &callee{address: server.Address.String(), resolving: t.config.Reached != nil}
+		known = &callee{server: server, address: server.Address.String()}
 		if !server.Address.IsValid() {
 			known.address = fmt.Sprintf("unix socket of pid %d", server.PID)
 		}
 		t.callees[server] = known
-		if known.resolving {
-			t.config.Reached(server)
-		}
 	}
 	return known
+}
+
+// reach asks about a server when it first accepts a connection. One that refuses may only be starting.
+func (t *Tracer) reach(known *callee) {
+	if known != nil && !known.reached && t.config.Reached != nil {
+		known.reached, known.resolving = true, true
+		t.config.Reached(known.server)
+	}
 }
 
 // Resolve answers [Config.Reached]: the server is now this component, or none.
@@ -95,6 +101,14 @@ func (t *Tracer) emitResolved(known *callee, call heldCall) {
 	span.Peer = known.address
 	if known.component != 0 {
 		span.Peer = t.place(known.component).Component
+	}
+	// A load generator with a server on another host is the outermost tier that can be seen.
+	if address := known.server.Address; known.reached && known.component == 0 && span.Kind == proto.Call &&
+		address.IsValid() && !address.Addr().IsLoopback() && t.config.Alone() {
+		request := *span
+		request.Kind, request.Peer, request.Unread, request.ResentSYNs = proto.Request, "", 0, 0
+		request.Duration, request.Downstream, span.Parent = span.Duration-span.Unread, span.Service(), span.ID
+		t.spans = t.budget.keep(t.spans, &request, call.caller)
 	}
 	t.spans = t.budget.keep(t.spans, span, call.caller)
 	// A discovered server was not yet traced when its first requests came, so the caller's view stands in.

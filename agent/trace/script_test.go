@@ -25,12 +25,13 @@ type script struct {
 	sockets uint64
 	notes   []string
 	reached []Server
+	alone   bool
 }
 
 func newScript(discover bool) *script {
 	s := &script{now: time.Second}
 	config := Config{
-		Host: "h", Epoch: epoch, Listening: func(Server) {}, Note: func(text string) { s.notes = append(s.notes, text) },
+		Host: "h", Epoch: epoch, Listening: func(Server) {}, Alone: func() bool { return s.alone }, Note: func(text string) { s.notes = append(s.notes, text) },
 		Name: func(id kernel.Component) string { return []string{"", "proxy", "store"}[id] },
 	}
 	if discover {
@@ -50,11 +51,11 @@ func (s *script) flush() (batch proto.Batch) {
 	return batch
 }
 
-// finish returns the spans of one kind.
-func (s *script) finish(kind proto.SpanKind) (spans []proto.Span) {
+// requests ends the script and returns them.
+func (s *script) requests() (spans []proto.Span) {
 	s.Finish(epoch.Add(s.now))
 	for _, span := range s.flush().Spans {
-		if span.Kind == kind {
+		if span.Kind == proto.Request {
 			spans = append(spans, span)
 		}
 	}
@@ -79,12 +80,12 @@ func (k *socket) next(kind uint8) *kernel.Event {
 	return &e
 }
 
-var endpoint = kernel.Endpoint{Address: [4]uint32{2: 0xffff0000, 3: 0x0100007f}, Port: 5432, BacklogLimit: 8}
+var endpoint = kernel.Endpoint{Address: [4]uint32{2: 0xffff0000, 3: 0x010200c0}, Port: 5432, BacklogLimit: 8}
 
-func (s *script) syn(component kernel.Component, sequence, backlog uint32) {
+func (s *script) syn(sequence, backlog uint32) {
 	full := endpoint
 	full.Backlog = backlog
-	s.Connection(&kernel.Event{Time: uint64(s.now), Kind: kernel.SYN, Component: component, In: sequence}, &full)
+	s.Connection(&kernel.Event{Time: uint64(s.now), Kind: kernel.SYN, Component: store, In: sequence}, &full)
 }
 
 // accept makes a server's end. Its sequence numbers are about to wrap.

@@ -101,6 +101,7 @@ func (t *Tracer) beginSetup(c *connection, e *kernel.Event, now proto.Time) {
 }
 
 func (t *Tracer) connected(c *connection, e *kernel.Event, now proto.Time) {
+	t.reach(c.callee)
 	c.in, c.out = e.In, e.Out
 	c.setup.connecting, c.setup.ready, c.setup.resentSYNs = false, now, e.Size
 	c.setup.id = c.position()

@@ -49,6 +49,8 @@ type Config struct {
 	// Reached, if set, is told once of each server that a component calls.
 	// Those calls are held back until [Tracer.Resolve] answers.
 	Reached func(Server)
+	// Alone reports whether the only component is a client, whose calls then stand for requests.
+	Alone func() bool
 	// Note is told of things that limit what the run can show.
 	Note func(text string)
 }
@@ -121,6 +123,8 @@ func (t *Tracer) Connection(e *kernel.Event, endpoint *kernel.Endpoint) {
 		}
 		if e.Flags&kernel.FlagNew != 0 {
 			t.beginSetup(c, e, now)
+		} else {
+			t.reach(c.callee)
 		}
 	}
 }

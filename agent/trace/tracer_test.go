@@ -79,7 +79,7 @@ func TestWhatCountsAsARequest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(false)
 			test.play(s.accept(store, 1000))
-			if got := durations(s.finish(proto.Request)); !slices.Equal(got, test.want) {
+			if got := durations(s.requests()); !slices.Equal(got, test.want) {
 				t.Errorf("requests took %v, want %v", got, test.want)
 			}
 		})
@@ -88,15 +88,15 @@ func TestWhatCountsAsARequest(t *testing.T) {
 
 func TestARequestIncludesItsResentSYNs(t *testing.T) {
 	s := newScript(false)
-	s.syn(store, 1000, 9)
-	s.after(time.Microsecond).syn(store, 1000, 9) // the same packet, past a bridge
-	s.after(time.Second-time.Microsecond).syn(store, 1000, 0)
+	s.syn(1000, 9)
+	s.after(time.Microsecond).syn(1000, 9) // the same packet, past a bridge
+	s.after(time.Second-time.Microsecond).syn(1000, 0)
 	s.accept(store, 1000).arrive(get).wait(30 * ms).read(get).wait(2 * ms).send(ok)
 
 	if got, want := s.TakeBacklog(store), (Backlog{SYNs: 2, Dropped: 1, Length: 9, Limit: 8}); got != want {
 		t.Errorf("backlog is %+v, want %+v", got, want)
 	}
-	got := s.finish(proto.Request)[0]
+	got := s.requests()[0]
 	if got.Duration != 1032*ms || got.Connecting != time.Second || got.Unread != 30*ms || got.ResentSYNs != 1 {
 		t.Errorf("got %+v", got)
 	}
@@ -107,7 +107,7 @@ func TestRequestsWithNoReply(t *testing.T) {
 	s.accept(store, 1000).receive(get).wait(200 * ms).close()
 	start := epoch.Add(s.now)
 	s.accept(store, 2000).arrive(get)
-	s.syn(store, 3000, 9)
+	s.syn(3000, 9)
 
 	batch := s.after(time.Second).flush()
 	if len(batch.Spans) != 1 || batch.Spans[0].Outcome != proto.Failed {
@@ -157,12 +157,21 @@ func TestADiscoveredServerLosesNoRequest(t *testing.T) {
 	s := newScript(true)
 	call := s.dial(proxy, 5000)
 	call.send(get).wait(3 * ms).receive(ok).send(get).wait(4 * ms).receive(ok).close()
-	if early := s.flush(); len(early.Spans) > 0 || len(s.reached) != 1 || s.reached[0].Address.String() != "127.0.0.1:5432" {
+	if early := s.flush(); len(early.Spans) > 0 || len(s.reached) != 1 || s.reached[0].Address.String() != "192.0.2.1:5432" {
 		t.Fatalf("before the server is known: spans %+v, reached %v", early.Spans, s.reached)
 	}
 	s.Resolve(s.reached[0], store)
-	got := s.finish(proto.Request)
+	got := s.requests()
 	if !slices.Equal(durations(got), []time.Duration{3 * ms, 4 * ms}) || got[0].Component != "store" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestALoneClientsCallsAreTheRequests(t *testing.T) {
+	s := newScript(true)
+	s.alone = true
+	s.dial(proxy, 5000).send(get).wait(3 * ms).receive(ok).close()
+	if got := s.requests(); len(got) != 1 || got[0].Component != "proxy" || got[0].Duration != 3*ms || got[0].Downstream != 3*ms {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -210,7 +219,7 @@ func TestThinningKeepsCountsAndSlowRequests(t *testing.T) {
 		}
 		k.send(ok)
 	}
-	spans := s.finish(proto.Request)
+	spans := s.requests()
 	weight, slow := 0, 0
 	for _, span := range spans {
 		if weight += int(span.Weight); span.Duration >= proto.NoticeableWait {

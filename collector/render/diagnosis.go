@@ -73,7 +73,7 @@ func (doc *Document) writeCSV(w io.Writer) error {
 func (doc *Document) notes() string {
 	var text strings.Builder
 	for _, note := range doc.Notes {
-		text.WriteString(paragraph("", "Note: "+note+"."))
+		text.WriteString(paragraph("", "Note: "+strings.TrimSuffix(note, ".")+"."))
 	}
 	if s := doc.Summary; s.MissedTicks+s.LostEvents > 0 {
 		text.WriteString(paragraph("", "Note: the agent missed "+Count(s.MissedTicks, "tick")+" and "+Count(s.LostEvents, "socket event")+"."))

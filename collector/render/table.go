@@ -14,6 +14,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"millisight/proto"
 )
 
 // Format is a way of writing results. It is a flag value.
@@ -40,9 +42,6 @@ func (f *Format) Set(name string) error {
 	}
 	return errors.New("want table, json or csv")
 }
-
-// RFC 3339 with a fraction even when that is zero.
-const timeLayout = "2006-01-02T15:04:05.000000Z07:00"
 
 // Rows writes rows as they come. In JSON they are an array of objects.
 func Rows(w io.Writer, format Format, columns []string, rows iter.Seq[[]any]) error {
@@ -114,7 +113,7 @@ func writeObjects(w *bufio.Writer, columns []string, rows iter.Seq[[]any]) error
 		line = append(line[:0], opening...)
 		for i, value := range row {
 			if t, isTime := value.(time.Time); isTime {
-				value = t.Format(timeLayout)
+				value = t.Format(proto.TimeLayout)
 			}
 			encoded, err := json.Marshal(value)
 			if err != nil {
@@ -152,7 +151,7 @@ func cell(value any) string {
 	case string:
 		return v
 	case time.Time:
-		return v.Format(timeLayout)
+		return v.Format(proto.TimeLayout)
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	case []any, map[string]any:

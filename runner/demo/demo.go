@@ -57,7 +57,7 @@ func (w *workload) Run(ctx context.Context) error {
 		})
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // an interrupt only makes the demo shorter
+		return nil // an interrupt only makes the demo shorter
 	}
 	return err
 }

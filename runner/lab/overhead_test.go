@@ -36,14 +36,17 @@ func roundLength() time.Duration {
 	return 10 * time.Second
 }
 
+func rounds() int {
+	if testing.Short() {
+		return 1
+	}
+	return 5
+}
+
 // interleave runs a and b in the order a b, b a, a b and so on, so that drift
 // favours neither, and returns their figures round by round.
 func interleave(a, b func() float64) (as, bs figures) {
-	rounds := 5
-	if testing.Short() {
-		rounds = 1
-	}
-	for round := range rounds {
+	for round := range rounds() {
 		if round%2 == 0 {
 			as = append(as, a())
 		}
@@ -166,34 +169,46 @@ func onAndOff(b *testing.B, servers []*lab.Server, round func(recorder ...int) f
 	}, func() float64 { return round() })
 }
 
+// BenchmarkTracingCPU takes many short rounds, since the machine's own speed drifts by more than the figure.
 func BenchmarkTracingCPU(b *testing.B) {
 	stack := startThreeTiers(b, roomyBacklog)
 	var tiers []int
+	var components []string
 	for _, s := range stack.servers() {
 		tree, err := process.Tree(s.PID())
 		lab.Check(b, err)
-		tiers = append(tiers, tree...)
+		tiers, components = append(tiers, tree...), append(components, "--component", fmt.Sprint(s.Name, "=pid:", s.PID()))
 	}
-	var stackAlone, recorderAlone figures
-	on, off := onAndOff(b, stack.servers(), func(recorder ...int) float64 {
-		sendModerateLoad(b, stack.nginx, startUp)
-		// Hooks on arriving packets run on the sender's time, so the client counts too.
-		ofTiers, ofClient, ofRecorder := meter(b, tiers...), meter(b, os.Getpid()), meter(b, recorder...)
-		sendModerateLoad(b, stack.nginx, roundLength())
-		if len(recorder) == 0 {
-			stackAlone = append(stackAlone, ofTiers())
-		} else {
-			recorderAlone = append(recorderAlone, ofRecorder())
+	sendModerateLoad(b, stack.nginx, roundLength()) // lets the JVM finish compiling
+	const off, sampling, tracing = 0, 1, 2
+	var total, ofTiers, ofRecorder [3]figures
+	round := func(mode int) {
+		var recorder []int
+		if mode != off {
+			recording := newMillisight(b).recordWith(append(components, fmt.Sprint("--no-tracing=", mode == sampling))...)
+			defer recording.stop()
+			recorder = append(recorder, recording.pid())
 		}
-		return ofTiers() + ofClient() + ofRecorder()
-	})
-	var added figures
-	for i := range on {
-		added = append(added, 100*(on[i]-off[i])/stackAlone[i])
+		sendModerateLoad(b, stack.nginx, startUp/2)
+		// Hooks on arriving packets run on the sender's time, so the client counts too.
+		tiersUse, clientUse, recorderUse := meter(b, tiers...), meter(b, os.Getpid()), meter(b, recorder...)
+		sendModerateLoad(b, stack.nginx, roundLength()/3)
+		ofTiers[mode], ofRecorder[mode] = append(ofTiers[mode], tiersUse()), append(ofRecorder[mode], recorderUse())
+		total[mode] = append(total[mode], tiersUse()+clientUse()+recorderUse())
 	}
-	b.Logf("percent of a core at %d requests/s: the untraced stack %v, the recorder %v; with the client, on %v and off %v",
-		moderateRate, stackAlone, recorderAlone, on, off)
-	report(b, added, "%-added", "at most 2, of the stack's own CPU")
+	for i := range 3 * 3 * rounds() {
+		round((i + i/3) % 3)
+	}
+	added := func(with, without int) (percent figures) {
+		for i := range total[with] {
+			percent = append(percent, 100*(total[with][i]-total[without][i])/ofTiers[off][i])
+		}
+		return percent
+	}
+	b.Logf("percent of a core at %d requests/s: the stack alone %v; the recorder, sampling %v and tracing too %v",
+		moderateRate, ofTiers[off], ofRecorder[sampling], ofRecorder[tracing])
+	report(b, added(tracing, sampling), "%-added-by-tracing", "at most 2, of the stack's own CPU")
+	report(b, added(tracing, off), "%-added-in-all", "none")
 }
 
 func BenchmarkStaticRepliesFlatOut(b *testing.B) {

@@ -160,7 +160,7 @@ func (r *recording) observe(ctx context.Context, work func() error) error {
 	})
 
 	err := r.agent.Run(observing, r.ingest)
-	r.console.clearStatus()
+	r.console.setStatus("")
 	if err != nil {
 		err = fmt.Errorf("the run ends early, with what was stored until now: %w", err)
 		r.pipeline.Note(err.Error())
