@@ -145,6 +145,7 @@ func (a *Agent) Run(ctx context.Context, sink func(*proto.Batch) error) error {
 	a.observe(out)
 	stopWatching()
 	batch := out.waitForBatch()
+	a.sampler.Finish()
 	if a.tracing != nil {
 		a.tracing.finish(a.clock.Now())
 	}

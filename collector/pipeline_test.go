@@ -112,6 +112,10 @@ func TestAStallAcrossAPeriodBoundaryIsOneFinding(t *testing.T) {
 	expectFaults(t, threeTiers(2, 200, time.Minute, faults...), window)
 }
 
+func TestAStallThatFillsMostOfARun(t *testing.T) {
+	expectFaults(t, threeTiers(8, 200, 12*time.Second, fault{"app", proto.Frozen, time.Second, 9 * time.Second}), window)
+}
+
 func TestTwoStallsAtOnce(t *testing.T) {
 	_, findings := diagnose(t, threeTiers(3, 200, 10*time.Second, fault{"db", proto.Blocked, 5000 * ms, 400 * ms}, fault{"web", proto.Frozen, 5150 * ms, 400 * ms}))
 	if len(findings) != 2 || findings[0].Component != "db" || findings[1].Component != "web" {

@@ -150,7 +150,7 @@ func (s *scene) findOverflows() (overflows []*overflow) {
 		around := o.widened(proto.SlowRequest)
 		o.limit = o.at.peak(proto.ListenQueueLimit, around)
 		o.full = o.recorded && (o.at.peak(proto.ListenDropsPerSecond, around) > 0 || o.limit > 0 && o.at.peak(proto.ListenQueueLength, around) >= o.limit) ||
-			o.limit == 0 && o.at.host.peak(proto.ListenDropsPerSecond, around) > 0
+			o.at.host.peak(proto.ListenDropsPerSecond, around) > 0
 	}
 	return overflows
 }

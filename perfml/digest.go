@@ -37,35 +37,38 @@ func classOf(kind proto.SpanKind, peer string, like uint32) class {
 }
 
 type classSums struct {
-	// quick is the exchanges whose service was shorter than NoticeableWait.
+	count int64
+	// quick is the exchanges that took less than NoticeableWait.
 	quick proto.Tally
 	slow  *slowSums
 }
 
 type slowSums struct {
+	// weight is what the slow exchanges count for, in all and in the histograms.
+	weight          float64
 	service, unread histogram
 	// longest has, by slice number, the longest service that was in progress.
 	longest map[int64]time.Duration
 }
 
 type histogram struct {
-	total   int64
-	buckets [bucketCount]int32
+	total   float64
+	buckets [bucketCount]float64
 }
 
-func (h *histogram) add(d time.Duration, weight uint32) {
+func (h *histogram) add(d time.Duration, weight float64) {
 	if d >= proto.NoticeableWait {
 		bucket := int(bucketsPerDoubling * math.Log2(float64(d)/float64(proto.NoticeableWait)))
-		h.buckets[min(bucket, bucketCount-1)] += int32(weight)
-		h.total += int64(weight)
+		h.buckets[min(bucket, bucketCount-1)] += weight
+		h.total += weight
 	}
 }
 
-// quantile returns the q-quantile of count values, of which those not in h are taken to be quick.
-func (h *histogram) quantile(q float64, count int64, quick time.Duration) time.Duration {
-	rank := int64(q*float64(count)) - (count - h.total)
+// quantile returns the q-quantile of values that weigh all in all, of which those not in h are taken to be quick.
+func (h *histogram) quantile(q, all float64, quick time.Duration) time.Duration {
+	rank := q*all - (all - h.total)
 	for bucket := 0; rank >= 0 && bucket < bucketCount; bucket++ {
-		if rank -= int64(h.buckets[bucket]); rank < 0 {
+		if rank -= h.buckets[bucket]; rank < 0 {
 			return time.Duration(float64(proto.NoticeableWait) * math.Exp2((float64(bucket)+0.5)/bucketsPerDoubling))
 		}
 	}
@@ -74,8 +77,8 @@ func (h *histogram) quantile(q float64, count int64, quick time.Duration) time.D
 
 func (h *histogram) merge(other *histogram) {
 	h.total += other.total
-	for i, count := range &other.buckets {
-		h.buckets[i] += count
+	for i, weight := range &other.buckets {
+		h.buckets[i] += weight
 	}
 }
 
@@ -85,16 +88,31 @@ func newDigest(period *proto.Period) *digest {
 		classes := map[class]*classSums{}
 		for _, flow := range place.Flows {
 			for like, tally := range flow.Quick {
-				sumsOf(classes, classOf(flow.Kind, flow.Peer, like)).merge(&classSums{quick: tally})
+				sumsOf(classes, classOf(flow.Kind, flow.Peer, like)).merge(&classSums{count: tally.Count, quick: tally})
 			}
 		}
-		for i := range place.Slow {
-			span := &place.Slow[i]
-			sumsOf(classes, classOf(span.Kind, span.Peer, span.Like)).add(span)
-		}
+		addSlow(classes, place.Slow, max(1, float64(period.To.Sub(period.From)/sliceLength)))
 		d.classes[place.Place] = classes
 	}
 	return d
+}
+
+// addSlow weighs the exchanges so that no stall can become the norm. Its victims
+// all end at once, and together count for no more than a moment's usual traffic.
+func addSlow(classes map[class]*classSums, spans []proto.Span, slices float64) {
+	type moment struct {
+		sums  *classSums
+		slice int64
+	}
+	moments, ended := make([]moment, len(spans)), map[moment]float64{}
+	for i := range spans {
+		moments[i] = moment{sumsOf(classes, classOf(spans[i].Kind, spans[i].Peer, spans[i].Like)), sliceOf(spans[i].End())}
+		ended[moments[i]]++
+	}
+	for i, m := range moments {
+		most := max(1, 2*float64(m.sums.quick.Count)/slices)
+		m.sums.add(&spans[i], min(1, most/ended[m]))
+	}
 }
 
 func sumsOf(classes map[class]*classSums, c class) *classSums {
@@ -111,15 +129,15 @@ func (c *classSums) slowSums() *slowSums {
 	return c.slow
 }
 
-func (c *classSums) add(span *proto.Span) {
+func (c *classSums) add(span *proto.Span, weight float64) {
 	slow, service := c.slowSums(), serviceOf(span)
-	slow.unread.add(span.Unread, span.Weight)
+	c.count += int64(span.Weight)
+	slow.weight += weight
+	slow.unread.add(span.Unread, weight)
 	if service.length() < proto.NoticeableWait {
-		c.quick.Count += int64(span.Weight)
-		c.quick.Total += service.length() * time.Duration(span.Weight)
 		return
 	}
-	slow.service.add(service.length(), span.Weight)
+	slow.service.add(service.length(), weight)
 	last := sliceOf(min(service.to, service.from.Add(3*reach)))
 	for slice := sliceOf(service.from); slice <= last; slice++ {
 		slow.longest[slice] = max(slow.longest[slice], service.length())
@@ -129,22 +147,17 @@ func (c *classSums) add(span *proto.Span) {
 func sliceOf(t proto.Time) int64 { return int64(t) / int64(sliceLength) }
 
 func (c *classSums) merge(other *classSums) {
+	c.count += other.count
 	c.quick.Count += other.quick.Count
 	c.quick.Total += other.quick.Total
 	if other.slow == nil {
 		return
 	}
 	slow := c.slowSums()
+	slow.weight += other.slow.weight
 	slow.service.merge(&other.slow.service)
 	slow.unread.merge(&other.slow.unread)
 	for slice, longest := range other.slow.longest {
 		slow.longest[slice] = max(slow.longest[slice], longest)
 	}
-}
-
-func (c *classSums) count() int64 {
-	if c.slow == nil {
-		return c.quick.Count
-	}
-	return c.quick.Count + c.slow.service.total
 }

@@ -14,7 +14,6 @@ const fewestForNorm = 8
 
 // norm is what is usual for a class.
 type norm struct {
-	count int64
 	// typical service, and the least that counts as delayed.
 	typical, limit time.Duration
 	// tail is a longer service that some exchange is nearly always in, or 0.
@@ -31,18 +30,18 @@ func (n *norm) stalledAfter() time.Duration { return max(n.limit, n.tail+n.tail/
 func (n *norm) slowByNature() bool { return n.typical >= proto.SlowRequest }
 
 func newNorm(c class, sums *classSums, activeSlices int) *norm {
-	n := &norm{count: sums.count(), unreadLimit: proto.NoticeableWait}
+	n := &norm{unreadLimit: proto.NoticeableWait}
 	var quick time.Duration
 	if sums.quick.Count > 0 {
 		quick = sums.quick.Total / time.Duration(sums.quick.Count)
 	}
 	slow := sums.slowSums()
-	// These quantiles hold until stalls touch a third of the class.
-	low := slow.service.quantile(0.25, n.count, quick)
-	n.typical = slow.service.quantile(0.67, n.count, quick)
+	all := float64(sums.quick.Count) + slow.weight
+	low := slow.service.quantile(0.25, all, quick)
+	n.typical = slow.service.quantile(0.67, all, quick)
 	n.limit = n.typical + max(proto.NoticeableWait, 4*(n.typical-low)+n.typical/5)
 	// A queue that never empties is the load's doing, not a stall.
-	n.unreadLimit += 2 * slow.unread.quantile(0.25, n.count, 0)
+	n.unreadLimit += 2 * slow.unread.quantile(0.25, all, 0)
 
 	// In a short run, one stall fills most slices.
 	const fewestSlices = int(3 * time.Second / sliceLength)
@@ -59,7 +58,7 @@ func newNorm(c class, sums *classSums, activeSlices int) *norm {
 func (st *station) setNorms(classes map[class]*classSums) {
 	rare := map[class]*classSums{}
 	for c, sums := range classes {
-		if sums.count() < fewestForNorm && c.like != proto.LikeBlocking {
+		if sums.count < fewestForNorm && c.like != proto.LikeBlocking {
 			sumsOf(rare, class{c.kind, c.peer, 0}).merge(sums)
 		} else if sums.slow != nil {
 			st.norms[c] = newNorm(c, sums, st.activeSlices)

@@ -66,7 +66,7 @@ func spent(s *Signs, percent float32) string {
 }
 
 func frozen(s *Signs) Hypothesis {
-	percent := s.Own.Excess[proto.FrozenPercent]
+	percent := s.Frozen
 	return Hypothesis{
 		Cause: proto.Frozen, Score: share(percent), Mechanism: "stop signal or freezer",
 		Evidence: fmt.Sprintf("%s was stopped or frozen %s.", s.Component, spent(s, percent)),

@@ -35,6 +35,8 @@ type Signs struct {
 	Duration        time.Duration
 	// Own and Host have the component's and its host's features.
 	Own, Host Levels
+	// Frozen is the percentage of the stall for which it was stopped, however many threads it has.
+	Frozen float32
 
 	// CPUHolders held the cores that the component waited for. Threads are its own busiest.
 	CPUHolders, Threads, DiskUsers []User
@@ -81,7 +83,7 @@ func (s *scene) diagnose(found *stall) {
 // sharpen takes the bounds from the scheduler where it knows them better than the victims do.
 func (s *stall) sharpen() {
 	const most = 50
-	if s.at.excess(proto.FrozenPercent, s.interval) >= most {
+	if s.at.frozen(s.interval) >= most {
 		s.interval = s.at.extent(proto.FrozenPercent, s.interval)
 	} else if s.at.throttled(s.interval) >= most && !(s.at.usual(proto.ThrottledPercent) > 0) {
 		s.interval = s.joined(interval{s.at.extent(proto.ThrottledPercent, s.interval).from, s.to})
@@ -92,9 +94,9 @@ func (s *stall) sharpen() {
 func (st *station) extent(feature proto.Feature, i interval) interval {
 	const raised = 2
 	var run, found interval
-	usual := st.usual(feature)
+	usual, full := st.usual(feature), st.fullRise(feature, i)
 	for window, value := range st.values(feature, i.widened(reach)) {
-		part := time.Duration(min(1, (value-usual)/100) * float64(window.length()))
+		part := time.Duration(min(1, (value-usual)/full) * float64(window.length()))
 		switch {
 		case value-usual < raised:
 			run = interval{}
@@ -143,7 +145,7 @@ func (s *scene) signsOf(found *stall) *Signs {
 	st, i := found.at, found.interval
 	signs := &Signs{
 		Location: found.location, Component: st.Component, Peer: found.peer, Duration: i.length(),
-		Own: st.levels(i), Host: st.host.levels(i),
+		Frozen: float32(st.frozen(i)), Own: st.levels(i), Host: st.host.levels(i),
 		CPUHolders: st.users(proto.MetricCPUHeld, i), Threads: st.users(proto.MetricBusyThread, i), DiskUsers: st.host.users(proto.MetricDiskUser, i),
 		Unread: countIf(found.victims, isUnread), Occupants: st.occupants(i),
 		Arrivals: st.arrivals(i), Completions: st.completions(i), Expected: st.expected(i),

@@ -187,7 +187,7 @@ func (s *stall) releasedTogether() bool {
 func (s *stall) heldByKernel() bool {
 	const most = 50
 	st := s.at
-	return st.excess(proto.FrozenPercent, s.interval) >= most || st.throttled(s.interval) >= most ||
+	return st.frozen(s.interval) >= most || st.throttled(s.interval) >= most ||
 		st.heldByOutsiders(s.interval) >= most && st.mean(proto.CPUPercent, s.interval) < most
 }
 

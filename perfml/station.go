@@ -134,7 +134,8 @@ func (st *station) values(feature proto.Feature, i interval) iter.Seq2[interval,
 	}
 }
 
-// usual returns a feature's median over the scene, or NaN.
+// usual returns a feature's median over the scene, or NaN. No amount of being
+// frozen or throttled is usual, unless it never lets up.
 func (st *station) usual(feature proto.Feature) float64 {
 	median, known := st.usuals[feature]
 	if !known {
@@ -144,7 +145,9 @@ func (st *station) usual(feature proto.Feature) float64 {
 		}
 		slices.Sort(all)
 		if median = math.NaN(); len(all) > 0 {
-			median = all[len(all)/2]
+			if median = all[len(all)/2]; feature == proto.FrozenPercent || feature == proto.ThrottledPercent {
+				median = all[0]
+			}
 		}
 		st.usuals[feature] = median
 	}
@@ -172,6 +175,16 @@ func (st *station) excess(feature proto.Feature, i interval) float64 {
 		return math.NaN()
 	}
 	return max(0, total/float64(max(1, i.length())))
+}
+
+// frozen returns the percentage of i for which the threads that stopped in it were stopped.
+func (st *station) frozen(i interval) float64 {
+	return 100 * st.excess(proto.FrozenPercent, i) / st.fullRise(proto.FrozenPercent, i)
+}
+
+// fullRise returns how far a wait that is summed over threads rises when it fills a window during i.
+func (st *station) fullRise(feature proto.Feature, i interval) float64 {
+	return max(100, st.peak(feature, i)-st.usual(feature))
 }
 
 func (st *station) peak(feature proto.Feature, i interval) (peak float64) {

@@ -3,7 +3,6 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"strings"
@@ -30,7 +29,6 @@ const tracingPrefix = "socket_"
 type Probes struct {
 	collection *ebpf.Collection
 	links      []link.Link
-	iterators  []*link.Iter
 	mappings   [][]byte
 
 	cores     []probesCore
@@ -131,16 +129,6 @@ func (p *Probes) attach(spec *ebpf.CollectionSpec) error {
 		}
 		p.links = append(p.links, attached)
 	}
-	// Threads come first: a listener is adopted only if its thread is a member.
-	for _, name := range []string{probesProgSchedAdoptThreads, probesProgSocketAdoptListeners} {
-		if program := p.collection.Programs[name]; program != nil {
-			iterator, err := link.AttachIter(link.IterOptions{Program: program})
-			if err != nil {
-				return fmt.Errorf("attach %s: %w", name, err)
-			}
-			p.links, p.iterators = append(p.links, iterator), append(p.iterators, iterator)
-		}
-	}
 	return nil
 }
 
@@ -161,50 +149,6 @@ func (p *Probes) mapMemory(m *ebpf.Map, offset, length, protection int) ([]byte,
 	}
 	p.mappings = append(p.mappings, memory)
 	return memory, nil
-}
-
-// Assign puts a process, and its descendants that are not assigned themselves,
-// in a component. It reaches threads that already exist at the next [Probes.Adopt].
-// Assign, Forget, Adopt and Launch may run beside the other methods.
-func (p *Probes) Assign(pid int, component Component) error {
-	if err := p.collection.Maps[probesMapMembers].Put(uint32(pid), component); err != nil {
-		return fmt.Errorf("trace process %d: %w", pid, err)
-	}
-	return nil
-}
-
-// Forget drops an assigned process that has exited.
-func (p *Probes) Forget(pid int) {
-	_ = p.collection.Maps[probesMapMembers].Delete(uint32(pid)) // fails only if it is already gone
-}
-
-// Adopt takes on the existing threads and listeners of the assigned processes.
-func (p *Probes) Adopt() error {
-	for _, iterator := range p.iterators {
-		walk, err := iterator.Open()
-		if err != nil {
-			return fmt.Errorf("adopt processes: %w", err)
-		}
-		// The kernel pauses a long, silent walk with EAGAIN.
-		for err = unix.EAGAIN; errors.Is(err, unix.EAGAIN); {
-			_, err = io.Copy(io.Discard, walk)
-		}
-		walk.Close()
-		if err != nil {
-			return fmt.Errorf("adopt processes: %w", err)
-		}
-	}
-	p.settleAll() // a thread that is on a core now may not leave it soon
-	return nil
-}
-
-// Launch calls start, and puts the process that it starts in component from its first instruction.
-func (p *Probes) Launch(component Component, start func() error) error {
-	launched := p.collection.Variables[probesVarLaunchedComponent]
-	if err := launched.Set(component); err != nil {
-		return err
-	}
-	return errors.Join(start(), launched.Set(Component(0)))
 }
 
 // Close detaches the programs and frees their maps.

@@ -120,6 +120,13 @@ const (
 	probesEventKindEVENT_CLOSE         probesEventKind = 10
 )
 
+type probesHeldListener struct {
+	_     structs.HostLayout
+	Inode uint64
+	Pid   uint32
+	Netns uint32
+}
+
 type probesListener struct {
 	_         structs.HostLayout
 	Socket    uint64
@@ -130,7 +137,8 @@ type probesListenerKey struct {
 	_       structs.HostLayout
 	Netns   uint32
 	Address uint32
-	Port    uint32
+	Port    uint16
+	V6      uint16
 }
 
 type probesState uint32
@@ -176,6 +184,7 @@ const (
 	probesMapRings                 = "rings"
 	probesMapThreads               = "threads"
 	probesProgDiskSubmit           = "disk_submit"
+	probesProgListListeners        = "list_listeners"
 	probesProgMemberFork           = "member_fork"
 	probesProgMemberIdentifyAgent  = "member_identify_agent"
 	probesProgSchedAdoptThreads    = "sched_adopt_threads"
@@ -194,13 +203,13 @@ const (
 	probesVarAgentPidLevel         = "agent_pid_level"
 	probesVarAgentPidNamespace     = "agent_pid_namespace"
 	probesVarAgentTgid             = "agent_tgid"
-	probesVarFrozenThreads         = "frozen_threads"
 	probesVarLaunchedComponent     = "launched_component"
 	probesVarListeningPorts        = "listening_ports"
 	probesVarLostEvents            = "lost_events"
 	probesVarUnusedEndpoint        = "unused_endpoint"
 	probesVarUnusedEvent           = "unused_event"
 	probesVarUnusedFlag            = "unused_flag"
+	probesVarUnusedHeldListener    = "unused_held_listener"
 	probesVarUnusedKind            = "unused_kind"
 	probesVarUnusedState           = "unused_state"
 )
@@ -248,6 +257,7 @@ type probesSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type probesProgramSpecs struct {
 	DiskSubmit           *ebpf.ProgramSpec `ebpf:"disk_submit"`
+	ListListeners        *ebpf.ProgramSpec `ebpf:"list_listeners"`
 	MemberFork           *ebpf.ProgramSpec `ebpf:"member_fork"`
 	MemberIdentifyAgent  *ebpf.ProgramSpec `ebpf:"member_identify_agent"`
 	SchedAdoptThreads    *ebpf.ProgramSpec `ebpf:"sched_adopt_threads"`
@@ -282,18 +292,18 @@ type probesMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type probesVariableSpecs struct {
-	AgentPidLevel     *ebpf.VariableSpec `ebpf:"agent_pid_level"`
-	AgentPidNamespace *ebpf.VariableSpec `ebpf:"agent_pid_namespace"`
-	AgentTgid         *ebpf.VariableSpec `ebpf:"agent_tgid"`
-	FrozenThreads     *ebpf.VariableSpec `ebpf:"frozen_threads"`
-	LaunchedComponent *ebpf.VariableSpec `ebpf:"launched_component"`
-	ListeningPorts    *ebpf.VariableSpec `ebpf:"listening_ports"`
-	LostEvents        *ebpf.VariableSpec `ebpf:"lost_events"`
-	UnusedEndpoint    *ebpf.VariableSpec `ebpf:"unused_endpoint"`
-	UnusedEvent       *ebpf.VariableSpec `ebpf:"unused_event"`
-	UnusedFlag        *ebpf.VariableSpec `ebpf:"unused_flag"`
-	UnusedKind        *ebpf.VariableSpec `ebpf:"unused_kind"`
-	UnusedState       *ebpf.VariableSpec `ebpf:"unused_state"`
+	AgentPidLevel      *ebpf.VariableSpec `ebpf:"agent_pid_level"`
+	AgentPidNamespace  *ebpf.VariableSpec `ebpf:"agent_pid_namespace"`
+	AgentTgid          *ebpf.VariableSpec `ebpf:"agent_tgid"`
+	LaunchedComponent  *ebpf.VariableSpec `ebpf:"launched_component"`
+	ListeningPorts     *ebpf.VariableSpec `ebpf:"listening_ports"`
+	LostEvents         *ebpf.VariableSpec `ebpf:"lost_events"`
+	UnusedEndpoint     *ebpf.VariableSpec `ebpf:"unused_endpoint"`
+	UnusedEvent        *ebpf.VariableSpec `ebpf:"unused_event"`
+	UnusedFlag         *ebpf.VariableSpec `ebpf:"unused_flag"`
+	UnusedHeldListener *ebpf.VariableSpec `ebpf:"unused_held_listener"`
+	UnusedKind         *ebpf.VariableSpec `ebpf:"unused_kind"`
+	UnusedState        *ebpf.VariableSpec `ebpf:"unused_state"`
 }
 
 // probesObjects contains all objects after they have been loaded into the kernel.
@@ -341,18 +351,18 @@ func (m *probesMaps) Close() error {
 //
 // It can be passed to loadProbesObjects or ebpf.CollectionSpec.LoadAndAssign.
 type probesVariables struct {
-	AgentPidLevel     *ebpf.Variable `ebpf:"agent_pid_level"`
-	AgentPidNamespace *ebpf.Variable `ebpf:"agent_pid_namespace"`
-	AgentTgid         *ebpf.Variable `ebpf:"agent_tgid"`
-	FrozenThreads     *ebpf.Variable `ebpf:"frozen_threads"`
-	LaunchedComponent *ebpf.Variable `ebpf:"launched_component"`
-	ListeningPorts    *ebpf.Variable `ebpf:"listening_ports"`
-	LostEvents        *ebpf.Variable `ebpf:"lost_events"`
-	UnusedEndpoint    *ebpf.Variable `ebpf:"unused_endpoint"`
-	UnusedEvent       *ebpf.Variable `ebpf:"unused_event"`
-	UnusedFlag        *ebpf.Variable `ebpf:"unused_flag"`
-	UnusedKind        *ebpf.Variable `ebpf:"unused_kind"`
-	UnusedState       *ebpf.Variable `ebpf:"unused_state"`
+	AgentPidLevel      *ebpf.Variable `ebpf:"agent_pid_level"`
+	AgentPidNamespace  *ebpf.Variable `ebpf:"agent_pid_namespace"`
+	AgentTgid          *ebpf.Variable `ebpf:"agent_tgid"`
+	LaunchedComponent  *ebpf.Variable `ebpf:"launched_component"`
+	ListeningPorts     *ebpf.Variable `ebpf:"listening_ports"`
+	LostEvents         *ebpf.Variable `ebpf:"lost_events"`
+	UnusedEndpoint     *ebpf.Variable `ebpf:"unused_endpoint"`
+	UnusedEvent        *ebpf.Variable `ebpf:"unused_event"`
+	UnusedFlag         *ebpf.Variable `ebpf:"unused_flag"`
+	UnusedHeldListener *ebpf.Variable `ebpf:"unused_held_listener"`
+	UnusedKind         *ebpf.Variable `ebpf:"unused_kind"`
+	UnusedState        *ebpf.Variable `ebpf:"unused_state"`
 }
 
 // probesPrograms contains all programs after they have been loaded into the kernel.
@@ -360,6 +370,7 @@ type probesVariables struct {
 // It can be passed to loadProbesObjects or ebpf.CollectionSpec.LoadAndAssign.
 type probesPrograms struct {
 	DiskSubmit           *ebpf.Program `ebpf:"disk_submit"`
+	ListListeners        *ebpf.Program `ebpf:"list_listeners"`
 	MemberFork           *ebpf.Program `ebpf:"member_fork"`
 	MemberIdentifyAgent  *ebpf.Program `ebpf:"member_identify_agent"`
 	SchedAdoptThreads    *ebpf.Program `ebpf:"sched_adopt_threads"`
@@ -380,6 +391,7 @@ type probesPrograms struct {
 func (p *probesPrograms) Close() error {
 	return _ProbesClose(
 		p.DiskSubmit,
+		p.ListListeners,
 		p.MemberFork,
 		p.MemberIdentifyAgent,
 		p.SchedAdoptThreads,

@@ -25,7 +25,7 @@ const longTurn = 10 * time.Millisecond
 
 // Usage is what a component did between two readings.
 type Usage struct {
-	// Time is summed over its threads, except Frozen, which is the time that any thread was.
+	// Time is summed over its threads.
 	Time [stateCount]time.Duration
 	// RunningOn and RunnableOn split those two states by core.
 	RunningOn, RunnableOn []time.Duration

@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,15 +30,17 @@ type componentSources struct {
 	config Config
 	table  *Table
 
-	pids     []int
-	resident map[int]*residentSize
-	next     int
-	rss      *Series
+	pids          []int
+	resident      map[int]*residentSize
+	next          int
+	residentKnown bool
+	rss           *Series
 
 	cgroups      target.Cgroups
-	cgroupTotals totalsSource
+	pressure     pressureSource
 	cgroupMemory *file
 	charged      *Series
+	freezer      *freezer
 	// threads stands in for the scheduler's probes, if there are none.
 	threads *threadPoller
 }
@@ -63,13 +66,13 @@ func (s *Sampler) SetComponents(components []target.Component) {
 
 func (s *Sampler) addComponent(name string) {
 	c := &componentSources{
-		name: name, config: s.config, table: s.table, resident: map[int]*residentSize{},
+		name: name, config: s.config, table: s.table, resident: map[int]*residentSize{}, freezer: &freezer{},
 		rss: s.table.Series(name, "memory.used_bytes", ""), charged: s.table.Series(name, "memory.cgroup_bytes", ""),
 	}
 	if s.scheduler != nil {
-		s.scheduler.addComponent(name)
+		s.scheduler.addComponent(name, c.freezer)
 	} else {
-		c.threads = newThreadPoller(s.table, name, s.config.Proc)
+		c.threads = newThreadPoller(s.table, name, s.config.Proc, c.freezer)
 	}
 	s.components = append(s.components, c)
 	s.add("component "+name, c)
@@ -84,7 +87,7 @@ func (c *componentSources) follow(component target.Component) {
 		}
 	}
 	if c.threads != nil {
-		c.threads.follow(component)
+		c.threads.follow(component.PIDs)
 	}
 	if component.Cgroups != c.cgroups {
 		c.openCgroups(component.Cgroups)
@@ -92,21 +95,37 @@ func (c *componentSources) follow(component target.Component) {
 }
 
 func (c *componentSources) openCgroups(cgroups target.Cgroups) {
-	c.cgroupTotals.close()
+	c.pressure.close()
 	c.cgroupMemory.close()
-	c.cgroups, c.cgroupTotals = cgroups, nil
+	c.cgroups, c.pressure = cgroups, nil
 	if c.cgroupMemory = openOptional(cgroups.Memory, "memory.current"); c.cgroupMemory == nil {
 		c.cgroupMemory = openOptional(cgroups.Memory, "memory.usage_in_bytes")
 	}
+	c.freezer.close()
+	c.freezer.state = openOptional(cgroups.Freezer, "freezer.state")
 	if c.threads == nil {
-		return // the scheduler's probes see these waits as they happen
+		return // the scheduler's probes see the rest as it happens
 	}
+	c.freezer.events = openOptional(cgroups.Unified, "cgroup.events")
+	c.threads.waits.followQuota(openOptional(cgroups.CPU, "cpu.stat"))
 	if cgroups.Unified != "" {
-		c.cgroupTotals = pressureTotals(c.table, c.name, func(resource string) string { return filepath.Join(cgroups.Unified, resource+".pressure") })
+		c.pressure = newPressureSource(c.table, c.name, func(resource string) string { return filepath.Join(cgroups.Unified, resource+".pressure") })
 	}
-	c.cgroupTotals = c.cgroupTotals.
-		with(openOptional(cgroups.CPU, "cpu.stat"), "throttled_usec ", c.table.counter(c.name, metricThrottled, "", microsecondsToPercent)).
-		with(openOptional(cgroups.CPU, "cpu.stat"), "throttled_time ", c.table.counter(c.name, metricThrottled, "", nanosecondsToPercent))
+}
+
+// freezer reads whether a cgroup is frozen, in v1 and in v2.
+type freezer struct{ state, events *file }
+
+func (f *freezer) frozen() bool {
+	state, _ := f.state.read()
+	events, _ := f.events.read()
+	return bytes.HasPrefix(state, []byte("FROZEN")) || bytes.Contains(events, []byte("frozen 1"))
+}
+
+func (f *freezer) close() {
+	f.state.close()
+	f.events.close()
+	*f = freezer{}
 }
 
 func (c *componentSources) sample(tick Tick) error {
@@ -120,7 +139,7 @@ func (c *componentSources) sample(tick Tick) error {
 	if c.threads != nil {
 		c.threads.sample(tick)
 	}
-	return c.cgroupTotals.sample(tick)
+	return c.pressure.sample(tick)
 }
 
 // sampleResident reads statm, "size resident shared ...", which unlike smaps takes no lock of the process's.
@@ -136,6 +155,10 @@ func (c *componentSources) sampleResident(tick Tick) {
 		content, _ := size.statm.read() // a process that has gone has no pages
 		parseNumbers(fields[:], content)
 		size.pages = fields[1]
+	}
+	// A sum of only those read so far would look like growth.
+	if c.residentKnown = c.residentKnown || len(c.resident) == len(c.pids); !c.residentKnown {
+		return
 	}
 	var pages uint64
 	for _, size := range c.resident {

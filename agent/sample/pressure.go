@@ -5,47 +5,36 @@ import (
 	"path/filepath"
 )
 
-// totalsSource reads one growing total from each of some files.
-type totalsSource []fileTotal
+// pressureSource reads PSI files, whose first line is "some avg10=0.00 avg60=0.00 avg300=0.00 total=µs".
+type pressureSource []pressureFile
 
-type fileTotal struct {
+type pressureFile struct {
 	*file
-	// key precedes the total.
-	key     string
 	counter counter
 }
 
-// pressureTotals reads PSI files, whose first line is "some avg10=0.00 avg60=0.00 avg300=0.00 total=µs".
-func pressureTotals(table *Table, component string, path func(resource string) string) (s totalsSource) {
+func newPressureSource(table *Table, component string, path func(resource string) string) (s pressureSource) {
 	for _, resource := range []string{"cpu", "io", "memory"} {
-		s = s.with(openOptional(path(resource)), "total=", table.counter(component, resource+".pressure_pct", "", microsecondsToPercent))
+		if f := openOptional(path(resource)); f != nil {
+			s = append(s, pressureFile{f, table.counter(component, resource+".pressure_pct", "", microsecondsToPercent)})
+		}
 	}
 	return s
 }
 
 func openPressure(config Config, table *Table) (source, error) {
-	s := pressureTotals(table, "", func(resource string) string { return filepath.Join(config.Proc, "pressure", resource) })
+	s := newPressureSource(table, "", func(resource string) string { return filepath.Join(config.Proc, "pressure", resource) })
 	if len(s) == 0 {
 		return nil, fs.ErrNotExist
 	}
 	return s, nil
 }
 
-// with adds f, if it exists and has the total.
-func (s totalsSource) with(f *file, key string, c counter) totalsSource {
-	content, _ := f.read()
-	if _, found := valueAfter(content, key); !found {
-		f.close()
-		return s
-	}
-	return append(s, fileTotal{f, key, c})
-}
-
-// sample leaves a gap for a file that has gone, as a removed cgroup's has.
-func (s totalsSource) sample(tick Tick) error {
+// sample leaves a gap for a file that cannot be read, as when PSI is off or a cgroup has gone.
+func (s pressureSource) sample(tick Tick) error {
 	for i := range s {
 		content, _ := s[i].read()
-		total, found := valueAfter(content, s[i].key)
+		total, found := valueAfter(content, "total=")
 		if found {
 			s[i].counter.observe(tick, total)
 		}
@@ -54,8 +43,8 @@ func (s totalsSource) sample(tick Tick) error {
 	return nil
 }
 
-func (s totalsSource) close() {
-	for _, total := range s {
-		total.close()
+func (s pressureSource) close() {
+	for _, f := range s {
+		f.close()
 	}
 }

@@ -167,7 +167,21 @@ func (s *Sampler) Watermark() proto.Time {
 			watermark = min(watermark, source.covered)
 		}
 	}
+	for _, c := range s.components {
+		if c.threads != nil && len(c.threads.waits.held) > 0 {
+			watermark = min(watermark, c.threads.waits.held[0].tick.Start)
+		}
+	}
 	return watermark
+}
+
+// Finish adds the samples that were being held back.
+func (s *Sampler) Finish() {
+	for _, c := range s.components {
+		if c.threads != nil {
+			c.threads.waits.releaseAll()
+		}
+	}
 }
 
 // Close closes every source's files.

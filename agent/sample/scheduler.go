@@ -21,10 +21,11 @@ type scheduler struct {
 
 // scheduled is one component's series.
 type scheduled struct {
-	name  string
-	alive bool
-	cpu   cpuSplit
-	waits []stateSeries
+	name    string
+	alive   bool
+	freezer *freezer
+	cpu     cpuSplit
+	waits   []stateSeries
 
 	majorFaults, readBytes, writeBytes, retransmits *Series
 }
@@ -38,10 +39,10 @@ func newScheduler(table *Table, probes *kernel.Probes, clock *Clock) *scheduler 
 	return &scheduler{table: table, probes: probes, clock: clock, retransmits: table.Series("", metricRetransmits, "")}
 }
 
-func (s *scheduler) addComponent(name string) {
+func (s *scheduler) addComponent(name string, freezer *freezer) {
 	series := func(metric string) *Series { return s.table.Series(name, metric, "") }
 	s.components = append(s.components, &scheduled{
-		name: name, cpu: newCPUSplit(s.table, name),
+		name: name, freezer: freezer, cpu: newCPUSplit(s.table, name),
 		waits: []stateSeries{
 			{int(kernel.Runnable), series(metricRunQueue)}, {int(kernel.Throttled), series(metricThrottled)},
 			{int(kernel.Frozen), series(metricFrozen)}, {int(kernel.IOWait), series(metricIOWait)},
@@ -80,6 +81,10 @@ func (s *scheduler) sample(tick Tick) error {
 
 func (c *scheduled) add(tick Tick, usage *kernel.Usage, tracing bool) {
 	c.cpu.add(tick, usage.Time[kernel.Running], float64(usage.User), float64(usage.Kernel))
+	// The v1 freezer holds a thread that is asleep on a futex or a timer without the scheduler's knowing.
+	if usage.Time[kernel.Frozen] == 0 && usage.Time[kernel.Running] == 0 && c.freezer.frozen() {
+		usage.Time[kernel.Frozen] = tick.Elapsed
+	}
 	for _, wait := range c.waits {
 		wait.Add(tick, tick.Percent(usage.Time[wait.state]))
 	}

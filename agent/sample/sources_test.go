@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -181,7 +182,26 @@ func TestCgroupsWithoutProbes(t *testing.T) {
 			defer s.Close()
 			f.tick(s.components[0])
 			set("10")
-			expect(t, f.tick(s.components[0]), map[string]float64{"cpu.throttled_pct": 20, "memory.cgroup_bytes": 4096, "cpu.frozen_pct": 100})
+			expect(t, f.tick(s.components[0]), map[string]float64{"memory.cgroup_bytes": 4096, "cpu.frozen_pct": 100})
+
+			// 100 ms of throttling, booked at its end, is the last two of three ticks spent waiting.
+			waits := &s.components[0].threads.waits
+			waits.releaseAll()
+			var batch proto.Batch
+			f.table.Flush(&batch)
+			for i, runnable := range []time.Duration{interval, interval, interval, 0} {
+				if runnable == 0 {
+					set("20")
+				}
+				waits.add(Tick{Start: proto.Time(i) * proto.Time(interval), Interval: interval, Elapsed: interval}, runnable)
+			}
+			s.Finish()
+			f.table.Flush(&batch)
+			for metric, want := range map[string][]float64{metricRunQueue: {100, 0, 0, 0}, metricThrottled: {0, 100, 100, 0}} {
+				if got := pointsOf(&batch, metric); !slices.EqualFunc(got, want, func(p proto.Point, v float64) bool { return p.Value == v }) {
+					t.Errorf("%s is %v, want %v", metric, got, want)
+				}
+			}
 		})
 	}
 }

@@ -100,7 +100,6 @@ type counter struct {
 
 // Units for counters of time, which become percentages.
 const (
-	nanosecondsToPercent  = 1e-7
 	microsecondsToPercent = 1e-4
 	millisecondsToPercent = 1e-1
 	// The kernel reports CPU time in hundredths of a second on every architecture in use.

@@ -10,8 +10,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"millisight/agent/target"
 )
 
 const (
@@ -23,7 +21,7 @@ const (
 )
 
 // threadPoller estimates from /proc what the scheduler's probes would count.
-// CPU time is exact. A wait is seen from the state of a thread that has not run since the last tick.
+// A wait is seen from a thread's state at the tick.
 type threadPoller struct {
 	proc      string
 	processes map[int]*polledProcess
@@ -31,19 +29,36 @@ type threadPoller struct {
 	next      int
 	age       time.Duration
 	relisted  time.Duration
-	// freezers say whether the component's cgroup is frozen, in v2 and in v1.
-	cgroups          target.Cgroups
-	events, freezer1 *file
+	freezer   *freezer
+	// unreaped is CPU time of exited processes that their parents have yet to report as their children's.
+	unreaped time.Duration
 
 	cpu                                cpuSplit
-	runQueue, ioWait, frozen           *Series
+	waits                              runnableWaits
+	ioWait, frozen                     *Series
 	majorFaults, readBytes, writeBytes *Series
 }
 
+// usage is a process's totals, by these indexes.
+type usage [7]uint64
+
+const (
+	onCPUNanoseconds = iota
+	userTicks
+	kernelTicks
+	reapedTicks
+	majorFaults
+	bytesRead
+	bytesWritten
+)
+
+const userTick = 10 * time.Millisecond
+
 type polledProcess struct {
 	stat, io *file
-	// totals are CPU time, user and kernel ticks, major faults, and bytes read and written.
-	totals  [6]uint64
+	totals   usage
+	// lastIO is when it last read or wrote a disk.
+	lastIO  time.Duration
 	known   bool
 	stopped bool
 	threads map[int]bool
@@ -59,34 +74,32 @@ type polledThread struct {
 	lastRan  time.Duration
 }
 
-func newThreadPoller(table *Table, component, proc string) *threadPoller {
+func newThreadPoller(table *Table, component, proc string, freezer *freezer) *threadPoller {
 	series := func(metric string) *Series { return table.Series(component, metric, "") }
 	return &threadPoller{
 		proc: proc, processes: map[int]*polledProcess{}, cpu: newCPUSplit(table, component),
-		runQueue: series(metricRunQueue), ioWait: series(metricIOWait), frozen: series(metricFrozen),
+		freezer: freezer, waits: runnableWaits{runQueue: series(metricRunQueue), throttled: series(metricThrottled)},
+		ioWait: series(metricIOWait), frozen: series(metricFrozen),
 		majorFaults: series(metricMajorFaults), readBytes: series(metricReadBytes), writeBytes: series(metricWriteBytes),
 	}
 }
 
-func (p *threadPoller) follow(component target.Component) {
+func (p *threadPoller) follow(pids []int) {
+	if len(pids) == 0 {
+		p.waits.releaseAll()
+	}
 	for pid, process := range p.processes {
-		if _, alive := slices.BinarySearch(component.PIDs, pid); !alive {
+		if _, alive := slices.BinarySearch(pids, pid); !alive {
 			process.stat.close()
 			process.io.close()
 			delete(p.processes, pid)
 		}
 	}
-	for _, pid := range component.PIDs {
+	for _, pid := range pids {
 		if p.processes[pid] == nil {
 			dir := filepath.Join(p.proc, strconv.Itoa(pid))
 			p.processes[pid] = &polledProcess{stat: openOptional(dir, "stat"), io: openOptional(dir, "io"), threads: map[int]bool{}}
 		}
-	}
-	if component.Cgroups != p.cgroups {
-		p.events.close()
-		p.freezer1.close()
-		p.cgroups = component.Cgroups
-		p.events, p.freezer1 = openOptional(p.cgroups.Unified, "cgroup.events"), openOptional(p.cgroups.Freezer, "freezer.state")
 	}
 	p.relist()
 }
@@ -123,59 +136,62 @@ func (p *threadPoller) sample(tick Tick) {
 	if p.age += tick.Elapsed; p.age-p.relisted >= relistEvery {
 		p.relist()
 	}
-	var gained [6]uint64
-	frozen := p.cgroupFrozen()
+	var gained usage
+	stopped := 0
 	for pid, process := range p.processes {
-		process.read(pid, &gained)
-		frozen = frozen || process.stopped
+		before := process.totals
+		if !process.read(pid, &gained) {
+			p.unreaped += time.Duration(before[onCPUNanoseconds]) + time.Duration(before[reapedTicks])*userTick
+			process.totals, process.stopped = usage{}, false
+		} else if process.totals[bytesRead]+process.totals[bytesWritten] != before[bytesRead]+before[bytesWritten] {
+			process.lastIO = p.age
+		}
+		if process.stopped {
+			stopped++
+		}
 	}
-	p.cpu.add(tick, time.Duration(gained[0]), float64(gained[1]), float64(gained[2]))
-	p.majorFaults.Add(tick, tick.PerSecond(float64(gained[3])))
-	p.readBytes.Add(tick, tick.PerSecond(float64(gained[4])))
-	p.writeBytes.Add(tick, tick.PerSecond(float64(gained[5])))
+	// Children too short-lived to be seen show when they are reaped.
+	unseen := time.Duration(gained[reapedTicks])*userTick - p.unreaped
+	p.unreaped = max(0, -unseen)
+	p.cpu.add(tick, time.Duration(gained[onCPUNanoseconds])+max(0, unseen), float64(gained[userTicks]), float64(gained[kernelTicks]))
+	p.majorFaults.Add(tick, tick.PerSecond(float64(gained[majorFaults])))
+	p.readBytes.Add(tick, tick.PerSecond(float64(gained[bytesRead])))
+	p.writeBytes.Add(tick, tick.PerSecond(float64(gained[bytesWritten])))
 
 	runnable, inIO := p.pollThreads(tick)
-	p.runQueue.Add(tick, tick.Percent(runnable))
-	if frozen {
-		p.frozen.Add(tick, 100)
-		inIO = 0 // the v1 freezer's state reads as D
-	} else {
-		p.frozen.Add(tick, 0)
+	p.waits.add(tick, runnable)
+	if p.freezer.frozen() {
+		stopped, inIO = len(p.processes), 0 // the v1 freezer's state reads as D
 	}
+	p.frozen.Add(tick, float64(100*stopped))
 	p.ioWait.Add(tick, tick.Percent(inIO))
 }
 
-func (p *threadPoller) cgroupFrozen() bool {
-	events, _ := p.events.read()
-	state, _ := p.freezer1.read()
-	return bytes.Contains(events, []byte("frozen 1")) || bytes.HasPrefix(state, []byte("FROZEN"))
-}
-
-// read adds what the process's totals have gained. One that has not run has gained nothing.
-func (p *polledProcess) read(pid int, gained *[6]uint64) {
+// read adds what the process's totals have gained, and reports whether it still exists.
+func (p *polledProcess) read(pid int, gained *usage) bool {
 	var onCPU unix.Timespec
 	const cpuClockSched = 2
 	if _, _, errno := unix.RawSyscall(unix.SYS_CLOCK_GETTIME, uintptr(^pid<<3|cpuClockSched), uintptr(unsafe.Pointer(&onCPU)), 0); errno != 0 {
-		p.stopped = false
-		return
+		return false
 	}
-	totals := [6]uint64{uint64(onCPU.Nano())}
-	if p.known && totals[0] == p.totals[0] {
-		return
+	totals := usage{onCPUNanoseconds: uint64(onCPU.Nano())}
+	if p.known && totals[onCPUNanoseconds] == p.totals[onCPUNanoseconds] {
+		return true // it has not run, so nothing else has changed
 	}
-	var fields [12]uint64 // those after the state, from ppid to stime
+	var fields [14]uint64 // those after the state, from ppid to cstime
 	state, rest := readState(p.stat)
 	parseNumbers(fields[:], rest)
 	io, _ := p.io.read()
-	totals[1], totals[2], totals[3] = fields[10], fields[11], fields[8]
-	totals[4], _ = valueAfter(io, "\nread_bytes: ")
-	totals[5], _ = valueAfter(io, "\nwrite_bytes: ")
+	totals[majorFaults], totals[userTicks], totals[kernelTicks], totals[reapedTicks] = fields[8], fields[10], fields[11], fields[12]+fields[13]
+	totals[bytesRead], _ = valueAfter(io, "\nread_bytes: ")
+	totals[bytesWritten], _ = valueAfter(io, "\nwrite_bytes: ")
 	for i, total := range totals {
 		if p.known && total > p.totals[i] {
 			gained[i] += total - p.totals[i]
 		}
 	}
 	p.totals, p.known, p.stopped = totals, true, state == 'T' || state == 't'
+	return true
 }
 
 // readState reads a stat file, "pid (name) state rest...", whose name may hold any character.
@@ -202,14 +218,15 @@ func (p *threadPoller) pollThreads(tick Tick) (runnable, inIO time.Duration) {
 		default:
 			continue
 		}
-		waited, blocked := thread.poll(tick, p.age)
+		process := p.processes[thread.pid]
+		waited, blocked := thread.poll(tick, p.age, process.io == nil || p.age-process.lastIO < busyFor)
 		runnable, inIO = runnable+waited, inIO+blocked
 	}
 	return runnable, inIO
 }
 
 // poll reads schedstat, "ns on a CPU, ns waiting for one, turns", where a wait shows only once it ends.
-func (t *polledThread) poll(tick Tick, age time.Duration) (runnable, inIO time.Duration) {
+func (t *polledThread) poll(tick Tick, age time.Duration, usesDisk bool) (runnable, inIO time.Duration) {
 	var fields [2]uint64
 	if content, _ := t.schedstat.read(); !parseNumbers(fields[:], content) {
 		return 0, 0
@@ -221,15 +238,17 @@ func (t *polledThread) poll(tick Tick, age time.Duration) (runnable, inIO time.D
 	}
 	if ran {
 		runnable, t.advanced, t.lastRan = min(max(0, booked-t.advanced), tick.Elapsed), 0, age
+	}
+	if ran && !usesDisk {
 		return runnable, 0
 	}
-	switch state, _ := readState(t.stat); state {
-	case 'R':
+	switch state, _ := readState(t.stat); {
+	case state == 'R' && !ran:
 		t.advanced, t.lastRan = t.advanced+tick.Elapsed, age
 		return tick.Elapsed, 0
-	case 'D':
+	case state == 'D':
 		t.lastRan = age
-		return 0, tick.Elapsed
+		return runnable, tick.Elapsed
 	}
-	return 0, 0
+	return runnable, 0
 }

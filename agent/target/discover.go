@@ -34,7 +34,7 @@ func (r *Registry) CommandStarted(pid int) error {
 func (r *Registry) Listening(netns uint32, port uint16) bool {
 	matters := r.command != 0 || r.config.Discover && netns == r.self.networkNamespace() || r.selectsByAttribute() ||
 		slices.ContainsFunc(r.components, func(c *component) bool {
-			return slices.ContainsFunc(c.selectors, func(s *selection) bool { return s.Kind == Port && s.number == int(port) })
+			return slices.ContainsFunc(c.selectors, func(s *selection) bool { return s.Kind == PID || s.Kind == Port && s.number == int(port) })
 		})
 	r.listenersChanged = r.listenersChanged || matters
 	return matters
@@ -98,6 +98,10 @@ func (r *Registry) discover() {
 	}
 	holders := r.holders(listeners)
 	for _, l := range listeners {
+		if len(holders[l]) == 0 && l.address.IsValid() && r.config.Follower == nil && !r.hidden {
+			r.hidden = true
+			r.config.Note(fmt.Sprintf("other users' services, such as the one on port %d, are left out: use sudo, or select them with pid: or comm:", l.address.Port()))
+		}
 		for _, p := range holders[l] {
 			wanted := r.ofCommand(p) || r.config.Discover && p.networkNamespace() == r.self.networkNamespace() && !isSystemDaemon(p)
 			// A service's helper often has a control socket of its own.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -74,26 +73,23 @@ func (r *Registry) unixListeners() (listeners []listener) {
 
 // holders returns the processes that serve each listener, without their descendants.
 func (r *Registry) holders(listeners []listener) map[listener][]*process {
-	found, wanted := map[listener][]*process{}, map[string]listener{}
+	found, wanted := map[listener][]*process{}, map[uint64]listener{}
 	for _, l := range listeners {
 		known := r.holderCache[l]
 		if len(known) > 0 && !slices.ContainsFunc(known, func(p *process) bool { return r.table.processes[p.PID] != p }) {
 			found[l] = known
 		} else {
-			wanted[fmt.Sprintf("socket:[%d]", l.inode)] = l
+			wanted[l.inode] = l
 		}
 	}
 	if len(wanted) == 0 {
 		return found
 	}
-	for _, p := range r.table.processes {
-		targets, _ := p.FileDescriptorTargets() // none for another user's process, without privilege
-		for _, target := range targets {
-			if l, isWanted := wanted[target]; isWanted && p != r.self && !slices.Contains(found[l], p) {
-				found[l] = append(found[l], p)
-			}
+	r.eachSocket(func(inode uint64, p *process) {
+		if l, isWanted := wanted[inode]; isWanted && p != r.self && !slices.Contains(found[l], p) {
+			found[l] = append(found[l], p)
 		}
-	}
+	})
 	const mostCached = 1024
 	if len(r.holderCache) > mostCached {
 		clear(r.holderCache)
@@ -103,6 +99,27 @@ func (r *Registry) holders(listeners []listener) map[listener][]*process {
 		r.holderCache[l] = found[l]
 	}
 	return found
+}
+
+// eachSocket calls each for at least every listening socket that a process is seen to hold.
+func (r *Registry) eachSocket(each func(inode uint64, p *process)) {
+	if r.config.Follower != nil && r.config.Follower.Listeners(func(inode uint64, pid int, netns uint32) {
+		if p := r.table.processes[pid]; p != nil {
+			p.listensIn = netns
+			each(inode, p)
+		}
+	}) == nil {
+		return
+	}
+	for _, p := range r.table.processes {
+		targets, _ := p.FileDescriptorTargets() // none for another user's process
+		for _, target := range targets {
+			if number, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
+				inode, _ := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
+				each(inode, p)
+			}
+		}
+	}
 }
 
 func (r *Registry) outermost(holders []*process) []*process {
@@ -120,6 +137,9 @@ func (r *Registry) outermost(holders []*process) []*process {
 
 // namespaces returns a process in each network namespace.
 func (r *Registry) namespaces() map[uint32]*process {
+	if r.config.Follower != nil && os.Geteuid() != 0 {
+		r.eachSocket(func(uint64, *process) {}) // for the namespaces of other users' servers
+	}
 	inside := map[uint32]*process{}
 	for _, p := range r.table.processes {
 		if netns := p.networkNamespace(); netns != 0 {

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"strings"
@@ -26,6 +27,8 @@ type process struct {
 	// cgroups and netns are read when first needed.
 	cgroups []procfs.Cgroup
 	netns   uint32
+	// listensIn is the network namespace of a socket that it listens on, if that is known.
+	listensIn uint32
 	// chosen is the component that selected this very process; component may also be inherited.
 	chosen, component ID
 	// assigned is what the kernel has been told.
@@ -104,7 +107,7 @@ func (p *process) networkNamespace() uint32 {
 		namespaces, _ := p.Namespaces()
 		p.netns = namespaces["net"].Inode
 	}
-	return p.netns
+	return cmp.Or(p.netns, p.listensIn)
 }
 
 var fingerprintSeed = maphash.MakeSeed()

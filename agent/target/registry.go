@@ -32,6 +32,8 @@ type Follower interface {
 	Forget(pid int)
 	// Adopt follows assignments that did not come about by inheritance.
 	Adopt() error
+	// Listeners lists who holds each listening socket, whoever owns them.
+	Listeners(each func(inode uint64, pid int, netns uint32)) error
 }
 
 // Config says what to look for.
@@ -63,7 +65,8 @@ type Registry struct {
 	command ID
 	// listenersChanged is set when a look at the listening sockets is due.
 	listenersChanged bool
-	full             bool
+	// Each of these has been noted once.
+	full, hidden bool
 }
 
 type component struct {
@@ -99,7 +102,8 @@ func New(config Config) (*Registry, error) {
 	if _, err := r.table.update(false); err != nil {
 		return nil, err
 	}
-	if r.self = r.table.processes[os.Getpid()]; r.self == nil {
+	self, _ := fs.Self() // has pid 0 if /proc does not show this process
+	if r.self = r.table.processes[os.Getpid()]; r.self == nil || self.PID != os.Getpid() {
 		return nil, fmt.Errorf("%s belongs to another pid namespace; mount this one's", config.Proc)
 	}
 	r.mounts = findCgroupMounts(r.self.Proc)
@@ -155,7 +159,7 @@ func (r *Registry) Unmatched() error {
 			case s.matched:
 				continue
 			case s.hidden:
-				why = "the process that listens there is another user's; use sudo, or select it with pid: or comm:"
+				why = "the process that listens there is another user's, or outside this pid namespace; use sudo, or select it with pid: or comm:"
 			case s.first != nil:
 				why = "its processes already belong to " + r.components[s.first.chosen-1].Name
 			}

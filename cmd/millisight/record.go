@@ -50,6 +50,7 @@ Tracing requests needs root, or CAP_BPF and CAP_PERFMON. Without them, record sa
 					return fmt.Errorf("start the command: %w", err)
 				}
 			}
+			cli.OutliveReaders()
 			name, err := record.Run(ctx, config)
 			return errors.Join(err, a.conclude(store, name, nil))
 		}),
@@ -73,6 +74,7 @@ Without root, the tiers report their own requests in place of eBPF.`,
 		Args:    cobra.NoArgs,
 		PreRunE: func(command *cobra.Command, _ []string) error { return checkRunFlag(command, name) },
 		RunE: a.run(func(ctx context.Context, store *perfdb.Store, _ []string) error {
+			cli.OutliveReaders()
 			name, injected, err := demo.Run(ctx, store, name, os.Stderr)
 			return errors.Join(err, a.conclude(store, name, injected))
 		}),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"millisight/collector"
+	"millisight/perfdb"
 	"millisight/proto"
 )
 
@@ -32,6 +33,9 @@ func NewDocument(d *collector.Diagnosis, all bool) *Document {
 	doc.Verdict = verdict(d.Run.Summary, len(doc.Millibottlenecks))
 	if all {
 		doc.Millibottlenecks = append([]proto.Millibottleneck{}, d.Findings...)
+	}
+	if d.Run.State == perfdb.Interrupted {
+		doc.Notes = append(doc.Notes, "the recorder was killed, so the run lacks its last moments and the requests that were in flight")
 	}
 	if d.Run.Problem != "" {
 		doc.Notes = append(doc.Notes, d.Run.Problem)

@@ -111,7 +111,7 @@ func (r *recording) attach() (err error) {
 	if unmatched != nil {
 		r.console.println(strings.ReplaceAll(unmatched.Error(), "matches nothing", "matches nothing yet, unless the command starts it"))
 	} else if len(r.agent.Components()) == 0 && r.Command == nil {
-		r.console.println("found no service listening here; any that starts will be taken, or choose one with --component")
+		r.console.println("took no service yet; any that starts to listen here will be taken, or choose one with --component")
 	}
 	return nil
 }

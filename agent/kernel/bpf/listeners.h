@@ -8,7 +8,8 @@ struct listener_key {
 	__u32 netns;
 	// The address's last word, which is all of an IPv4 one. Zero is any address.
 	__be32 address;
-	__u32 port;
+	__u16 port;
+	__u16 v6;
 };
 
 struct listener {
@@ -57,7 +58,8 @@ static __always_inline struct listener_key listener_key_of(struct sock *sk)
 {
 	__u32 address[4];
 	read_address(sk, 0, address);
-	return (struct listener_key){netns_of(sk), address[3], sk->__sk_common.skc_num};
+	bool v4 = !address[0] && !address[1] && address[2] == bpf_htonl(0xffff);
+	return (struct listener_key){netns_of(sk), address[3], sk->__sk_common.skc_num, !v4};
 }
 
 static __always_inline struct listener *find_listener(struct listener_key key)
@@ -66,6 +68,10 @@ static __always_inline struct listener *find_listener(struct listener_key key)
 	if (listener)
 		return listener;
 	key.address = 0;
+	listener = bpf_map_lookup_elem(&listeners, &key);
+	if (listener || key.v6)
+		return listener;
+	key.v6 = 1; // [::] takes IPv4 too
 	return bpf_map_lookup_elem(&listeners, &key);
 }
 
@@ -91,7 +97,12 @@ static __always_inline void remove_listener(struct sock *sk)
 {
 	struct listener_key key = listener_key_of(sk);
 	struct listener *listener = bpf_map_lookup_elem(&listeners, &key);
-	if (listener && listener->socket == (__u64)sk)
+	if (!listener || listener->socket != (__u64)sk)
+		return;
+	// Others may still share its port. If none does, the next to listen there replaces it.
+	if (BPF_CORE_READ_BITFIELD(&sk->__sk_common, skc_reuseport))
+		listener->socket = 0;
+	else
 		bpf_map_delete_elem(&listeners, &key);
 }
 
@@ -100,8 +111,12 @@ static __always_inline void announce_listener(struct sock *sk)
 {
 	struct thread *thread = member_thread(bpf_get_current_task_btf());
 	__u8 component = thread ? thread->component : 0;
+	struct listener_key key = listener_key_of(sk);
+	struct listener *old = bpf_map_lookup_elem(&listeners, &key);
 	if (component)
 		add_listener(sk, component);
+	else if (old && !old->socket)
+		bpf_map_delete_elem(&listeners, &key);
 	struct event *event = reserve(EVENT_LISTEN, component, sizeof(struct endpoint));
 	if (!event)
 		return;
@@ -111,20 +126,62 @@ static __always_inline void announce_listener(struct sock *sk)
 	submit(event);
 }
 
+// listening_socket returns the socket of the file that an iterator is at, if it listens.
+static __always_inline struct sock *listening_socket(struct file *file)
+{
+	struct socket *socket = file ? bpf_sock_from_file(file) : 0;
+	struct sock *sk = socket ? socket->sk : 0;
+	return sk && sk->__sk_common.skc_state == TCP_LISTEN ? sk : 0;
+}
+
 // Takes on the listeners that members had before they were selected.
 SEC("iter/task_file")
 int socket_adopt_listeners(struct bpf_iter__task_file *ctx)
 {
 	struct task_struct *task = ctx->task;
-	struct file *file = ctx->file;
-	if (!task || !file)
-		return 0;
-	struct thread *thread = member_thread(task);
-	struct socket *socket = thread ? bpf_sock_from_file(file) : 0;
-	struct sock *sk = socket ? socket->sk : 0;
-	if (sk && sk->__sk_common.skc_state == TCP_LISTEN && sk->__sk_common.skc_family != AF_UNIX)
+	struct thread *thread = task ? member_thread(task) : 0;
+	struct sock *sk = thread ? listening_socket(ctx->file) : 0;
+	if (sk && sk->__sk_common.skc_family != AF_UNIX)
 		add_listener(sk, thread->component);
 	return 0;
+}
+
+struct held_listener {
+	__u64 inode;
+	__u32 pid, netns;
+};
+
+const struct held_listener *unused_held_listener;
+
+// Lists who holds each listener, which /proc tells only root about other users.
+SEC("iter/task_file")
+int list_listeners(struct bpf_iter__task_file *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct file *file = ctx->file;
+	struct sock *sk = listening_socket(file);
+	if (!task || !file || !sk)
+		return 0;
+	struct held_listener held = {file->f_inode->i_ino, visible_process(task), netns_of(sk)};
+	bpf_seq_write(ctx->meta->seq, &held, sizeof(held));
+	return 0;
+}
+
+#define MAX_SHARERS 64
+
+// read_backlog notes the fullest accept queue of those that share sk's port.
+static __always_inline void read_backlog(struct sock *sk, struct endpoint *endpoint)
+{
+	endpoint->backlog = BPF_CORE_READ(sk, sk_ack_backlog);
+	endpoint->backlog_limit = BPF_CORE_READ(sk, sk_max_ack_backlog);
+	struct sock_reuseport *group = BPF_CORE_READ(sk, sk_reuseport_cb);
+	int sharers = group ? BPF_CORE_READ(group, num_socks) : 0;
+	for (int i = 0; i < sharers && i < MAX_SHARERS; i++) {
+		bpf_probe_read_kernel(&sk, sizeof(sk), (void *)group + bpf_core_field_offset(struct sock_reuseport, socks) + i * sizeof(sk));
+		__u32 backlog = BPF_CORE_READ(sk, sk_ack_backlog);
+		if (backlog > endpoint->backlog)
+			endpoint->backlog = backlog;
+	}
 }
 
 struct tcp_header {
@@ -174,6 +231,7 @@ int BPF_PROG(socket_syn, struct sk_buff *skb)
 		skb->dev->nd_net.net->ns.inum,
 		v4 ? packet.v4.destination : packet.v6.destination[3],
 		bpf_ntohs(tcp.destination),
+		!v4,
 	};
 	struct listener *listener = find_listener(key);
 	if (!listener)
@@ -183,11 +241,9 @@ int BPF_PROG(socket_syn, struct sk_buff *skb)
 		return 0;
 	event->in = bpf_ntohl(tcp.sequence) + 1;
 	struct endpoint *endpoint = endpoint_of(event);
-	struct sock *sk = (void *)listener->socket;
 	endpoint->port = key.port;
 	endpoint->netns = key.netns;
-	endpoint->backlog = BPF_CORE_READ(sk, sk_ack_backlog);
-	endpoint->backlog_limit = BPF_CORE_READ(sk, sk_max_ack_backlog);
+	read_backlog((void *)listener->socket, endpoint);
 	submit(event);
 	return 0;
 }

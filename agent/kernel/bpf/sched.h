@@ -66,8 +66,6 @@ struct {
 	__type(value, struct core);
 } cores SEC(".maps");
 
-__u32 frozen_threads[MAX_COMPONENTS];
-
 static __always_inline struct account *account_of(__u32 cpu, __u8 component)
 {
 	struct core *core = bpf_map_lookup_elem(&cores, &cpu);
@@ -80,15 +78,7 @@ static __always_inline void count(struct thread *thread, int sign, __u64 now)
 	__u8 state = thread->state % STATE_COUNT;
 	if (state == STATE_ASLEEP)
 		return;
-	__u32 cpu = thread->counted_cpu;
-	if (state == STATE_FROZEN) {
-		// Frozen time is wall time, so only the first in and the last out count.
-		cpu = 0;
-		__u32 before = __sync_fetch_and_add(&frozen_threads[thread->counted_component % MAX_COMPONENTS], sign);
-		if (before != (sign > 0 ? 0 : 1))
-			return;
-	}
-	struct account *account = account_of(cpu, thread->counted_component);
+	struct account *account = account_of(thread->counted_cpu, thread->counted_component);
 	if (account)
 		__sync_fetch_and_add(&account->gauges[state], sign * gauge_entry(now));
 }

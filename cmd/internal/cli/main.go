@@ -33,7 +33,11 @@ func Work(work func(ctx context.Context, args []string) error) func(*cobra.Comma
 
 // Main runs the command line, with a context that an interrupt ends, and exits.
 func Main(root *cobra.Command) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop) // so that a second Ctrl-C ends it at once
 	root.SilenceErrors, root.SilenceUsage = true, true
 	command, err := root.ExecuteContextC(ctx)
@@ -42,6 +46,11 @@ func Main(root *cobra.Command) {
 		os.Exit(wrongUsage)
 	}
 	Exit(root.Name(), err)
+}
+
+// OutliveReaders keeps a reader that closes its pipe, such as grep -m1, from killing the program.
+func OutliveReaders() {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // ignoring it would pass on to children
 }
 
 // Exit ends the program, having reported err if there is one.

@@ -1,0 +1,69 @@
+package sample
+
+import (
+	"slices"
+	"time"
+)
+
+// A quota's period is at most a second, so its throttling is booked within this long.
+const bookingDelay = 1100 * time.Millisecond
+
+// runnableWaits tells throttling from waiting for a core, without eBPF. Threads
+// look the same in both, and cpu.stat books throttling only when it ends. So the
+// waits are held back, and each booking claims the latest of them.
+type runnableWaits struct {
+	runQueue, throttled *Series
+	cpuStat             *file
+	booked              time.Duration
+	held                []heldWait
+}
+
+type heldWait struct {
+	tick                Tick
+	runQueue, throttled time.Duration
+}
+
+func (w *runnableWaits) followQuota(cpuStat *file) {
+	w.cpuStat.close()
+	w.cpuStat = cpuStat
+	w.booked, _ = w.readBooked()
+}
+
+func (w *runnableWaits) readBooked() (time.Duration, bool) {
+	content, _ := w.cpuStat.read()
+	if microseconds, v2 := valueAfter(content, "throttled_usec "); v2 {
+		return time.Duration(microseconds) * time.Microsecond, true
+	}
+	nanoseconds, v1 := valueAfter(content, "throttled_time ")
+	return time.Duration(nanoseconds), v1
+}
+
+func (w *runnableWaits) add(tick Tick, runnable time.Duration) {
+	booked, found := w.readBooked()
+	if tick.Interval > 0 {
+		w.held = append(w.held, heldWait{tick: tick, runQueue: runnable})
+	}
+	for i, left := len(w.held)-1, booked-w.booked; i >= 0 && left > 0; i-- {
+		// The booking counts each core once, however many threads waited on it.
+		wait := &w.held[i]
+		left -= min(wait.runQueue, wait.tick.Elapsed)
+		wait.runQueue, wait.throttled = 0, wait.throttled+wait.runQueue
+	}
+	w.booked = booked
+	w.release(func(wait heldWait) bool { return !found || tick.End().Sub(wait.tick.Start) >= bookingDelay })
+}
+
+// release records the waits that are due.
+func (w *runnableWaits) release(due func(heldWait) bool) {
+	count := 0
+	for ; count < len(w.held) && due(w.held[count]); count++ {
+		wait := w.held[count]
+		w.runQueue.Add(wait.tick, wait.tick.Percent(wait.runQueue))
+		if w.cpuStat != nil {
+			w.throttled.Add(wait.tick, wait.tick.Percent(wait.throttled))
+		}
+	}
+	w.held = slices.Delete(w.held, 0, count)
+}
+
+func (w *runnableWaits) releaseAll() { w.release(func(heldWait) bool { return true }) }
