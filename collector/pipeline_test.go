@@ -160,6 +160,13 @@ func TestStallsAmongSlowLikes(t *testing.T) {
 	}
 }
 
+func TestAShortStallAmongWidelyVaryingRequests(t *testing.T) {
+	s := threeTiers(9, 3000, 10*time.Second, fault{"web", proto.Blocked, 5 * time.Second, 120 * ms})
+	s.slowShare, s.slowService = 1, func(proto.Time) time.Duration { return 20*ms + time.Duration(s.random.ExpFloat64()*float64(40*ms)) }
+	s.opaque = true
+	expectFaults(t, s, window)
+}
+
 func TestRecurringStallsAreOneEpisode(t *testing.T) {
 	var faults []fault
 	for at := time.Second; at < 40*time.Second; at += time.Second {

@@ -70,7 +70,7 @@ func impactOf(victims []wait) proto.Impact {
 		}
 		impact.Delayed += weight
 		impact.WorstMS = max(impact.WorstMS, proto.Milliseconds(took))
-		if w.span.Kind != proto.Request {
+		if w.span.Kind == proto.Message {
 			continue
 		}
 		if proto.IsLLR(took) && proto.IsLLR(w.span.Duration) {
@@ -81,7 +81,7 @@ func impactOf(victims []wait) proto.Impact {
 		if w.span.Outcome == proto.Failed || w.span.Outcome == proto.Unfinished {
 			impact.Failed += weight
 		}
-		if len(impact.Requests) < listedVictims {
+		if len(impact.Requests) < listedVictims && w.span.Kind == proto.Request {
 			impact.Requests = append(impact.Requests, fmt.Sprintf("%016x", w.span.ID))
 		}
 	}
@@ -98,7 +98,7 @@ func (s *scene) countSlow(period *proto.Period, summary *proto.Summary) {
 			summary.Slow += int64(span.Weight)
 			if n := st.normOf(span); s.blame[span] != nil {
 				summary.Explained += int64(span.Weight)
-			} else if span.Service() < n.stalledAfter() && span.Connecting+span.Unread < max(n.unreadLimit, span.Duration/2) {
+			} else if span.Outcome != proto.Failed && span.Service() < n.stalledAfter() && span.Connecting+span.Unread < max(n.unreadLimit, span.Duration/2) {
 				summary.Usual += int64(span.Weight)
 			}
 		}

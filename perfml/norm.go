@@ -54,6 +54,30 @@ func newNorm(c class, sums *classSums, activeSlices int) *norm {
 	return n
 }
 
+// standingQueue returns how long requests usually lie unread while the station
+// answers without a break, as it does under a load generator that saturates it.
+func (st *station) standingQueue() time.Duration {
+	longest := map[int64]time.Duration{}
+	for span := range st.slow(allTime) {
+		if slice := sliceOf(span.Start); span.Unread >= proto.NoticeableWait && span.Unread > longest[slice] {
+			longest[slice] = span.Unread
+		}
+	}
+	middle := st.activeSlices / 2
+	maps.DeleteFunc(longest, func(slice int64, _ time.Duration) bool {
+		for from := proto.Time(slice * int64(sliceLength)); sliceOf(from) == slice; from = from.Add(proto.Beat) {
+			if st.completions(interval{from, from.Add(shortestStall + proto.Beat)}) == 0 {
+				return true
+			}
+		}
+		return false
+	})
+	if len(longest) <= middle {
+		return 0
+	}
+	return slices.Sorted(maps.Values(longest))[len(longest)-1-middle]
+}
+
 // setNorms works out the norm of every class that the station has.
 func (st *station) setNorms(classes map[class]*classSums) {
 	rare := map[class]*classSums{}
@@ -67,6 +91,12 @@ func (st *station) setNorms(classes map[class]*classSums) {
 	for c, sums := range rare {
 		st.rareNorms[c] = newNorm(c, sums, st.activeSlices)
 		st.rareNorms[c].rare = true
+	}
+	standing := st.standingQueue()
+	for _, norms := range []map[class]*norm{st.norms, st.rareNorms} {
+		for _, n := range norms {
+			n.unreadLimit = max(n.unreadLimit, proto.NoticeableWait+standing+standing/4)
+		}
 	}
 }
 

@@ -183,9 +183,9 @@ var collectorThread = regexp.MustCompile(`^(VM Thread|GC Thread|GC task|G1 |ParG
 
 func busy(s *Signs) Hypothesis {
 	running := s.Own.Mean[proto.CPUPercent]
-	if usual := s.Own.Usual[proto.CPUPercent]; s.Duration < 4*proto.SlowRequest {
+	if rise := s.Own.Excess[proto.CPUPercent]; s.Window > s.Duration && rise > 0 {
 		// A long window spreads a short burst thin.
-		running = max(running, min(100, usual+s.Own.Excess[proto.CPUPercent]/2))
+		running = max(running, min(100, s.Own.Usual[proto.CPUPercent]+rise))
 	}
 	h := Hypothesis{
 		Cause: proto.CPUSaturation, Score: 0.9 * share(running),

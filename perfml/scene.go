@@ -11,6 +11,7 @@ import (
 // scene is a run of consecutive periods, analysed together.
 type scene struct {
 	interval
+	window    time.Duration
 	diagnoser Diagnoser
 	// stations is sorted by place, and includes the hosts.
 	stations []*station
@@ -23,7 +24,7 @@ type scene struct {
 
 func newScene(digests []*digest, topology topology, diagnoser Diagnoser) *scene {
 	s := &scene{
-		interval: interval{digests[0].From, digests[len(digests)-1].To}, diagnoser: diagnoser,
+		interval: interval{digests[0].From, digests[len(digests)-1].To}, window: digests[0].Window, diagnoser: diagnoser,
 		byPlace: map[proto.Place]*station{}, callees: topology.callees(), reaches: map[string]map[string]int{}, blame: map[*proto.Span]*stall{},
 	}
 	classes := map[*station]map[class]*classSums{}

@@ -32,7 +32,8 @@ type Signs struct {
 	Location proto.Location
 	// Component is the one that stalled or, for the network or an outside server, the one that called Peer.
 	Component, Peer string
-	Duration        time.Duration
+	// Window is the resolution of the features.
+	Duration, Window time.Duration
 	// Own and Host have the component's and its host's features.
 	Own, Host Levels
 	// Frozen is the percentage of the stall for which it was stopped, however many threads it has.
@@ -144,7 +145,7 @@ func (s *scene) widen(found *stall) proto.Location {
 func (s *scene) signsOf(found *stall) *Signs {
 	st, i := found.at, found.interval
 	signs := &Signs{
-		Location: found.location, Component: st.Component, Peer: found.peer, Duration: i.length(),
+		Location: found.location, Component: st.Component, Peer: found.peer, Duration: i.length(), Window: s.window,
 		Frozen: float32(st.frozen(i)), Own: st.levels(i), Host: st.host.levels(i),
 		CPUHolders: st.users(proto.MetricCPUHeld, i), Threads: st.users(proto.MetricBusyThread, i), DiskUsers: st.host.users(proto.MetricDiskUser, i),
 		Unread: countIf(found.victims, isUnread), Occupants: st.occupants(i),
@@ -155,11 +156,7 @@ func (s *scene) signsOf(found *stall) *Signs {
 		signs.DroppedSYNs, signs.QueueFull, signs.QueueLimit = signs.DroppedSYNs+o.connections, signs.QueueFull || o.full, o.limit
 	}
 	if found.peer != "" {
-		for _, end := range append(s.named(found.peer), st) {
-			for window, rate := range end.values(proto.RetransmitsPerSecond, interval{i.from, max(i.to, found.drained)}) {
-				signs.Retransmits += rate * window.length().Seconds()
-			}
-		}
+		signs.Retransmits = s.retransmits(st, found.peer, interval{i.from, max(i.to, found.drained)})
 	}
 	for _, metric := range []string{proto.MetricMissedTicks, proto.MetricLostEvents} {
 		for range st.host.notable(metric, i.widened(proto.SlowRequest)) {

@@ -19,6 +19,7 @@ func (s *scene) findSources() (sources []*stall) {
 	for _, st := range s.stations {
 		st.findStalls()
 	}
+	sources = s.findLosses()
 	visited := map[*stall]bool{}
 	for _, st := range s.stations {
 		for _, candidate := range st.stalls {
@@ -42,7 +43,7 @@ func (s *scene) descend(victim *stall, visited map[*stall]bool, sources []*stall
 		return append(sources, victim)
 	}
 	if calls == nil {
-		if s.behindMultiplexedCall(victim) {
+		if s.calleeStalled(victim) {
 			return sources
 		}
 		return append(sources, victim)
@@ -55,6 +56,11 @@ func (s *scene) descend(victim *stall, visited map[*stall]bool, sources []*stall
 
 	slices.SortStableFunc(calls, byEnd)
 	waited := &stall{interval: victim.at.bound(calls), at: victim.at, location: proto.InExternal, peer: peer, victims: calls, drained: victim.drained}
+	if slices.ContainsFunc(sources, func(known *stall) bool {
+		return known.at == victim.at && known.peer == peer && victim.covered(intervalsOf(known.victims)) >= explainedShare
+	}) {
+		return sources
+	}
 	callees := s.named(peer)
 	if len(callees) == 0 {
 		return append(sources, waited)
@@ -111,19 +117,19 @@ func stallsBehind(callees []*station, i interval) (behind []*stall) {
 	return []*stall{slices.MaxFunc(behind, func(a, b *stall) int { return int(a.overlap(i) - b.overlap(i)) })}
 }
 
-// behindMultiplexedCall reports whether a callee whose calls cannot be timed stalled throughout victim.
-func (s *scene) behindMultiplexedCall(victim *stall) bool {
-	for _, part := range victim.at.parts {
-		for _, flow := range part.Flows {
-			if flow.Kind != proto.MessageSent || flow.Peer == victim.at.Component {
-				continue
-			}
-			for _, callee := range s.named(flow.Peer) {
-				if slices.ContainsFunc(callee.stalls, func(other *stall) bool {
-					return float64(other.overlap(victim.interval)) >= explainedShare*float64(victim.length()) && other.corroborated()
-				}) {
-					return true
-				}
+// calleeStalled reports whether a callee stalled throughout victim. That explains
+// it where the calls do not look overdue, or are multiplexed and cannot be timed.
+func (s *scene) calleeStalled(victim *stall) bool {
+	for _, peer := range s.callees[victim.at.Component] {
+		// In a cycle, each would be excused by the other.
+		if _, cycle := s.hops(peer, victim.at.Component); cycle {
+			continue
+		}
+		for _, callee := range s.named(peer) {
+			if slices.ContainsFunc(callee.stalls, func(other *stall) bool {
+				return float64(other.overlap(victim.interval)) >= explainedShare*float64(victim.length()) && other.corroborated()
+			}) {
+				return true
 			}
 		}
 	}

@@ -27,6 +27,8 @@ type stall struct {
 	// peer is who was called, for the network or an outside server.
 	peer    string
 	victims []wait
+	// silent is set if it was found by the absence of answers, not by its victims.
+	silent bool
 	// drained is when the queue that it built had gone.
 	drained    proto.Time
 	overflows  []*overflow
@@ -53,6 +55,7 @@ func (st *station) findStalls() {
 		}
 		st.stalls = append(st.stalls, found)
 	}
+	st.findSilences()
 }
 
 // drainStep is how long a working component may take to get to the next in its queue.
@@ -127,7 +130,7 @@ func (st *station) firstStart(starts []proto.Time, release proto.Time) proto.Tim
 
 // corroborated reports whether something beside slowness shows that s is a stall.
 func (s *stall) corroborated() bool {
-	return s.length() >= shortestStall && (s.bytesAged() || s.completionsFell() || s.releasedTogether() || s.heldByKernel())
+	return s.length() >= shortestStall && (s.silent || s.bytesAged() || s.completionsFell() || s.releasedTogether() || s.heldByKernel())
 }
 
 func (s *stall) bytesAged() bool {
@@ -140,7 +143,9 @@ func (s *stall) bytesAged() bool {
 	if countIf(s.victims, isUnread) >= 2 {
 		return longest >= shortestStall
 	}
-	return longest >= proto.SlowRequest && s.at.completions(s.interval) == 0
+	// Of several workers, one may be stuck while the others answer.
+	const busyThread = 60
+	return longest >= proto.SlowRequest && (s.at.completions(s.interval) == 0 || s.at.excess(proto.CPUPercent, s.interval) >= busyThread)
 }
 
 // completionsFell is true if nearly everything that arrived was held, and chance cannot explain that.

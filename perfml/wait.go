@@ -29,6 +29,22 @@ func (st *station) collectWaits() {
 		}
 	}
 	slices.SortStableFunc(st.waits, byEnd)
+
+	// A delayed handshake stands for the request that wanted it, unless that request is here itself.
+	// A pool may instead have given the request another connection.
+	counted := map[uint64]bool{}
+	for _, w := range st.delayed {
+		if w.span.Kind == proto.Request && w.span.Connecting > 0 {
+			counted[w.span.ID] = true
+		}
+	}
+	st.delayed = slices.DeleteFunc(st.delayed, func(w wait) bool {
+		repeated := w.span.Kind == proto.Handshake && counted[w.span.ID]
+		if w.span.Kind == proto.Handshake {
+			counted[w.span.ID] = true
+		}
+		return repeated
+	})
 }
 
 // overdue returns the part of an exchange's service that is beyond what is typical.
@@ -55,7 +71,7 @@ func (st *station) collectInbound(span *proto.Span, n *norm) {
 
 	// Harm is judged by the plain limit: the stall is the corroboration.
 	held := span.Connecting+span.Unread >= n.unreadLimit
-	if st.entry && span.Kind != proto.Handshake && (held || span.Service() >= n.limit) {
+	if st.entry && (held || span.Service() >= n.limit) {
 		w.interval = interval{span.Start, span.End()}
 		if !held {
 			w.from = overdue(span, n).from

@@ -50,10 +50,10 @@ type Tier struct {
 type Traffic struct {
 	Requests int64   `json:"requests"`
 	Failed   int64   `json:"failed"`
-	P50MS    float64 `json:"p50_ms"`
-	P99MS    float64 `json:"p99_ms"`
-	P999MS   float64 `json:"p999_ms"`
-	MaxMS    float64 `json:"max_ms"`
+	P50MS    float64 `json:"p50_ms,omitzero"`
+	P99MS    float64 `json:"p99_ms,omitzero"`
+	P999MS   float64 `json:"p999_ms,omitzero"`
+	MaxMS    float64 `json:"max_ms,omitzero"`
 	// Slowest says where the slowest 1% spent their time.
 	Slowest TimeShares `json:"slowest"`
 }

@@ -16,7 +16,7 @@ const (
 	Message
 	// MessageSent is a Message as its sender saw it.
 	MessageSent
-	// Handshake is a noticeable wait for the component's greeting or handshake.
+	// Handshake is a wait for the component's greeting or handshake.
 	// The connection's first request counts the same time as Connecting.
 	Handshake
 )
@@ -33,7 +33,7 @@ const (
 	Answered Outcome = iota
 	// Failed exchanges were reset, or closed with no reply.
 	Failed
-	// Unfinished exchanges had no reply yet when observation stopped.
+	// Unfinished exchanges had no reply yet when observation stopped, or when their client did.
 	Unfinished
 	// Streaming exchanges opened a lasting stream, and last until its first byte.
 	Streaming

@@ -30,6 +30,7 @@ const (
 const (
 	FlagClient = uint8(probesEventFlagFLAG_CLIENT)
 	FlagUnix   = uint8(probesEventFlagFLAG_UNIX)
+	FlagReset  = uint8(probesEventFlagFLAG_RESET)
 	FlagNew    = uint8(probesEventFlagFLAG_NEW)
 )
 

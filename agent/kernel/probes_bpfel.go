@@ -102,6 +102,7 @@ const (
 	probesEventFlagFLAG_CLIENT probesEventFlag = 1
 	probesEventFlagFLAG_UNIX   probesEventFlag = 2
 	probesEventFlagFLAG_NEW    probesEventFlag = 4
+	probesEventFlagFLAG_RESET  probesEventFlag = 8
 )
 
 type probesEventKind uint32

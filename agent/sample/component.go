@@ -36,6 +36,7 @@ type componentSources struct {
 	residentKnown bool
 	rss           *Series
 
+	main         int
 	cgroups      target.Cgroups
 	pressure     pressureSource
 	cgroupMemory *file
@@ -89,7 +90,8 @@ func (c *componentSources) follow(component target.Component) {
 	if c.threads != nil {
 		c.threads.follow(component.PIDs)
 	}
-	if component.Cgroups != c.cgroups {
+	if component.Cgroups != c.cgroups || component.Main != c.main {
+		c.main = component.Main
 		c.openCgroups(component.Cgroups)
 	}
 }
@@ -148,7 +150,7 @@ func (c *componentSources) sampleResident(tick Tick) {
 		c.next = (c.next + 1) % len(c.pids)
 		size := c.resident[c.pids[c.next]]
 		if size == nil {
-			size = &residentSize{statm: openOptional(c.config.Proc, strconv.Itoa(c.pids[c.next]), "statm")}
+			size = &residentSize{statm: openOneOf(len(c.resident), c.config.Proc, strconv.Itoa(c.pids[c.next]), "statm")}
 			c.resident[c.pids[c.next]] = size
 		}
 		var fields [2]uint64

@@ -3,6 +3,7 @@ package sample
 import (
 	"bytes"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"unsafe"
@@ -12,6 +13,7 @@ import (
 
 // file is a kernel file that is read whole, again and again. A nil one reads as absent.
 type file struct {
+	// fd is -1 for a file that is opened for each read.
 	fd     int
 	path   string
 	buffer []byte
@@ -35,10 +37,22 @@ func openOptional(dir string, path ...string) *file {
 	return f
 }
 
+// openOneOf opens a file that each of count processes or threads has. With many, keeping them open would use up descriptors.
+func openOneOf(count int, dir string, path ...string) *file {
+	const mostKeptOpen = 32
+	if count <= mostKeptOpen {
+		return openOptional(dir, path...)
+	}
+	return &file{fd: -1, path: filepath.Join(append([]string{dir}, path...)...)}
+}
+
 // read returns the file's content, which the next read overwrites.
 func (f *file) read() ([]byte, error) {
 	if f == nil {
 		return nil, fs.ErrNotExist
+	}
+	if f.fd < 0 {
+		return os.ReadFile(f.path)
 	}
 	// The kernel fills a page with whole lines, so a read well short of one is the last.
 	const nearlyAPage = 3 << 10
@@ -61,7 +75,7 @@ func (f *file) read() ([]byte, error) {
 }
 
 func (f *file) close() {
-	if f != nil {
+	if f != nil && f.fd >= 0 {
 		_ = unix.Close(f.fd) // nothing was written
 	}
 }

@@ -98,7 +98,7 @@ func (p *threadPoller) follow(pids []int) {
 	for _, pid := range pids {
 		if p.processes[pid] == nil {
 			dir := filepath.Join(p.proc, strconv.Itoa(pid))
-			p.processes[pid] = &polledProcess{stat: openOptional(dir, "stat"), io: openOptional(dir, "io"), threads: map[int]bool{}}
+			p.processes[pid] = &polledProcess{stat: openOneOf(len(p.processes), dir, "stat"), io: openOneOf(len(p.processes), dir, "io"), threads: map[int]bool{}}
 		}
 	}
 	p.relist()
@@ -116,7 +116,7 @@ func (p *threadPoller) relist() {
 			if listed[id] = true; !process.threads[id] {
 				p.threads = append(p.threads, &polledThread{
 					pid: pid, id: id, lastRan: p.age,
-					schedstat: openOptional(dir, entry.Name(), "schedstat"), stat: openOptional(dir, entry.Name(), "stat"),
+					schedstat: openOneOf(len(p.threads), dir, entry.Name(), "schedstat"), stat: openOneOf(len(p.threads), dir, entry.Name(), "stat"),
 				})
 			}
 		}

@@ -36,11 +36,11 @@ func (r *Registry) matches(s *selection) (matches []*process) {
 		return r.sameProcess(s)
 	}
 	for _, p := range r.table.processes {
-		if p == r.self {
+		if p == r.self || p.chosen != 0 && p.chosen != r.command && s.matched {
 			continue
 		}
 		if s.Kind == Comm && p.name == s.Value[:min(len(s.Value), longestComm)] ||
-			s.Kind != Comm && slices.ContainsFunc(p.cgroupList(), func(c procfs.Cgroup) bool { return s.matchesCgroup(c.Path, r.mounts) }) {
+			s.Kind != Comm && slices.ContainsFunc(p.cgroupList(), func(c procfs.Cgroup) bool { return s.matchesCgroup(c.Path) }) {
 			matches = append(matches, p)
 		}
 	}

@@ -31,6 +31,8 @@ type process struct {
 	listensIn uint32
 	// chosen is the component that selected this very process; component may also be inherited.
 	chosen, component ID
+	// isMain is set if it has stood for its component, and so is watched closely.
+	isMain bool
 	// assigned is what the kernel has been told.
 	assigned ID
 }
@@ -51,7 +53,7 @@ func (t *processTable) update(rereadOthers bool) (gone []*process, err error) {
 	now, alive := time.Now(), make(map[int]*process, len(listed))
 	for _, proc := range listed {
 		p := t.processes[proc.PID]
-		if p == nil || p.chosen != 0 || rereadOthers && (now.Sub(p.seen) < settlingTime || proc.PID%rereadRounds == t.round%rereadRounds) {
+		if p == nil || p.isMain || (rereadOthers || p.chosen != 0) && (now.Sub(p.seen) < settlingTime || proc.PID%rereadRounds == t.round%rereadRounds) {
 			p = t.reread(proc, p, now)
 		}
 		if p != nil {

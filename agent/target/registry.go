@@ -22,7 +22,9 @@ type ID = uint8
 type Component struct {
 	Name string
 	// PIDs is sorted, and empty while the component is not running.
-	PIDs    []int
+	PIDs []int
+	// Main is the process whose Cgroups these are. When it changes, they may have been made anew.
+	Main    int
 	Cgroups Cgroups
 }
 
@@ -83,6 +85,8 @@ type selection struct {
 	Selector
 	// netns is the only namespace in which a port matches, or 0 for any.
 	netns uint32
+	// cgroup is a cgroup selector's path, as /proc has it.
+	cgroup string
 	// hidden is set if the port has a listener whose process may not be inspected.
 	hidden bool
 	// name and fingerprint recognise a restart of the process that a pid chose.
@@ -114,7 +118,7 @@ func New(config Config) (*Registry, error) {
 				return nil, fmt.Errorf("more than %d components were given, which is the limit", config.Limit)
 			}
 		}
-		c.selectors = append(c.selectors, &selection{Selector: spec.Selector})
+		c.selectors = append(c.selectors, &selection{Selector: spec.Selector, cgroup: r.mounts.relative(spec.Selector.Value)})
 	}
 	return r, r.resolve()
 }
@@ -187,7 +191,7 @@ func (r *Registry) updateTable() error {
 			r.config.Follower.Forget(p.PID)
 		}
 		// A daemon exits after forking the process that will serve its sockets.
-		r.listenersChanged = r.listenersChanged || p.chosen != 0
+		r.listenersChanged = r.listenersChanged || p.isMain
 	}
 	return err
 }
@@ -271,8 +275,12 @@ func (r *Registry) update(c *component, pids []int) {
 		return
 	}
 	main := r.table.processes[pids[max(0, slices.IndexFunc(pids, func(pid int) bool { return r.table.processes[pid].chosen != 0 }))]]
+	main.isMain, c.Main = true, main.PID
 	c.Cgroups = r.mounts.own(main.cgroupList(), r.self.cgroupList())
-	survived := slices.ContainsFunc(before, func(pid int) bool { return slices.Contains(pids, pid) })
+	survived := slices.ContainsFunc(before, func(pid int) bool {
+		_, found := slices.BinarySearch(pids, pid)
+		return found
+	})
 	switch {
 	case !c.found:
 		c.found = true

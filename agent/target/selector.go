@@ -91,10 +91,9 @@ func (s Selector) whyUnmatched() string {
 }
 
 // matchesCgroup reports whether a process in the cgroup at path is chosen.
-func (s Selector) matchesCgroup(path string, mounts cgroupMounts) bool {
+func (s *selection) matchesCgroup(path string) bool {
 	if s.Kind == Cgroup {
-		wanted := mounts.relative(s.Value)
-		return wanted == "/" || path == wanted || strings.HasPrefix(path, wanted+"/")
+		return s.cgroup == "/" || path == s.cgroup || strings.HasPrefix(path, s.cgroup+"/")
 	}
 	for part := range strings.SplitSeq(path, "/") {
 		if s.Kind == Unit && (part == s.Value || part == s.Value+".service" || part == s.Value+".scope") ||

@@ -54,7 +54,7 @@ func TestCgroupSelectors(t *testing.T) {
 		{"container:web", "/lxc.payload.web/init.scope", true},
 	} {
 		s, err := parseSelector(test.selector)
-		if got := s.matchesCgroup(test.path, hybrid); err != nil || got != test.want {
+		if got := (&selection{Selector: s, cgroup: hybrid.relative(s.Value)}).matchesCgroup(test.path); err != nil || got != test.want {
 			t.Errorf("%s against %s: %v, %v", test.selector, test.path, got, err)
 		}
 	}

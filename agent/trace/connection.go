@@ -11,7 +11,7 @@ type connection struct {
 	socket       uint64
 	component    kernel.Component
 	client, unix bool
-	// in and out are how far the two directions have been accounted for.
+	// in and out are how far the two directions have been accounted for. A Unix socket's out is its inode.
 	in, out             uint32
 	inClosed, outClosed bool
 	// delivered is set if the send in progress on a Unix socket has been accounted for.
@@ -174,7 +174,7 @@ func (t *Tracer) closing(c *connection, e *kernel.Event, now proto.Time) {
 	if !c.unix {
 		t.arrivedUpTo(c, e.In-1, now) // the last number may be the FIN's
 	}
-	if c.active && c.turn.hungUp == 0 && (e.Kind == kernel.PeerShutdown) != c.client {
+	if c.active && c.turn.hungUp == 0 && (e.Kind == kernel.PeerShutdown || e.Flags&kernel.FlagReset != 0) != c.client {
 		c.turn.hungUp = now
 	}
 	switch {

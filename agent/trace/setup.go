@@ -18,9 +18,9 @@ const (
 
 // setup is the making of a connection, which its first request is charged with.
 type setup struct {
-	id           uint64
-	start, ready proto.Time
-	connecting   bool
+	id                  uint64
+	start, ready        proto.Time
+	connecting, greeted bool
 	// ackDropped is set if the server had no room when the client thought itself connected.
 	ackDropped bool
 	resentSYNs uint32
@@ -42,6 +42,9 @@ type attempt struct {
 	resent      uint32
 	dropped     bool
 }
+
+// nextTry is about when an unanswered client would send again, and so as long as it is known to have waited.
+func (a attempt) nextTry() proto.Time { return a.last.Add(time.Second + time.Millisecond) }
 
 // Backlog describes a component's accept queue as its SYNs found it.
 type Backlog struct {
@@ -82,6 +85,10 @@ func (t *Tracer) attempt(e *kernel.Event, endpoint *kernel.Endpoint, now proto.T
 	}
 }
 
+func (t *Tracer) overflowedSince(a attempt) bool {
+	return t.components[a.component].overflowed >= a.last.Add(-shortestSYNTimeout)
+}
+
 func (t *Tracer) beginSetup(c *connection, e *kernel.Event, now proto.Time) {
 	c.setup = setup{start: now, ready: now}
 	if c.client {
@@ -92,7 +99,7 @@ func (t *Tracer) beginSetup(c *connection, e *kernel.Event, now proto.Time) {
 	if a, seen := t.attempts[e.In]; seen {
 		delete(t.attempts, e.In)
 		// Otherwise the wait was the client's: a round trip, or idling before a deferred accept.
-		c.setup.ackDropped = now.Sub(a.last) >= shortestSYNTimeout && t.components[c.component].overflowed >= a.last.Add(-shortestSYNTimeout)
+		c.setup.ackDropped = now.Sub(a.last) >= shortestSYNTimeout && t.overflowedSince(a)
 		if a.resent > 0 || c.setup.ackDropped {
 			c.setup.start, c.setup.resentSYNs = a.first, max(1, a.resent)
 		}
@@ -125,12 +132,12 @@ func (t *Tracer) greeted(c *connection, now proto.Time) {
 	if c.setup.start == 0 || c.setup.connecting {
 		return
 	}
-	if wait := now.Sub(c.setup.ready); !c.client && wait >= proto.NoticeableWait {
+	if wait := now.Sub(c.setup.ready); !c.client && !c.setup.greeted {
 		span := t.blankSpan(c, proto.Handshake, proto.Handshake)
 		span.ID, span.Start, span.Duration, span.Unread = c.setup.id, c.setup.ready, wait, wait
 		t.emit(c, span)
 	}
-	c.setup.ready = now
+	c.setup.ready, c.setup.greeted = now, true
 }
 
 // endHandshake ends an exchange that holds only the client's last handshake message.
@@ -152,7 +159,7 @@ func (t *Tracer) reportHandshake(c *connection, span proto.Span) {
 	}
 	c.setup.id, c.setup.start, c.setup.resentSYNs = span.ID, span.Start, span.ResentSYNs
 	c.setup.ready, c.setup.ackDropped = span.End(), false
-	if !c.client && span.Duration-span.Connecting >= proto.NoticeableWait {
+	if !c.client {
 		span.Kind, span.Like = proto.Handshake, 0
 		span.Start, span.Duration = c.turn.asked, span.Duration-span.Connecting
 		span.Connecting, span.ResentSYNs = 0, 0
@@ -172,25 +179,29 @@ func (t *Tracer) expireAttempts(now proto.Time) proto.Time {
 	earliest := now
 	for key, a := range t.attempts {
 		// The wait before a resend at most doubles, from 1 s.
-		if now.Sub(a.last) < min(longestSYNTimeout, 3*time.Second+2*a.last.Sub(a.first)) {
+		patience := min(longestSYNTimeout, 3*time.Second+2*a.last.Sub(a.first))
+		if !a.dropped && t.overflowedSince(a) {
+			patience = longestSYNTimeout // its last ACK may be what found no room
+		}
+		if now.Sub(a.last) < patience {
 			earliest = min(earliest, a.first)
 			continue
 		}
 		delete(t.attempts, key)
-		t.reportAttempt(key, a, proto.Failed, a.last.Add(time.Second))
+		t.reportAttempt(key, a, proto.Failed, a.nextTry())
 	}
 	return earliest
 }
 
 func (t *Tracer) abandonAttempts(now proto.Time) {
 	for key, a := range t.attempts {
-		t.reportAttempt(key, a, proto.Unfinished, min(now, a.last.Add(time.Second)))
+		t.reportAttempt(key, a, proto.Unfinished, min(now, a.nextTry()))
 	}
 	clear(t.attempts)
 }
 
 func (t *Tracer) reportAttempt(key uint32, a attempt, outcome proto.Outcome, end proto.Time) {
-	if !a.dropped {
+	if !a.dropped && !t.overflowedSince(a) {
 		return // a port scan, or a SYN that was not for this listener
 	}
 	t.spans = append(t.spans, proto.Span{

@@ -136,13 +136,16 @@ func (t *Tracer) Activity(e *kernel.Event, prefix []byte) {
 	if c == nil {
 		return
 	}
-	c.lastActive = now
 	if e.Kind == kernel.Deliver {
-		c.delivered = true
-		t.outgoing(c, int(e.Size), now)
+		if c.unix && c.out == e.Out {
+			c.delivered = true
+			t.outgoing(c, int(e.Size), now)
+		}
 		return
 	}
-	c.component = e.Component
+	if c.lastActive, c.component = now, e.Component; c.unix {
+		c.out = e.Out
+	}
 	switch e.Kind {
 	case kernel.Connected:
 		t.connected(c, e, now)

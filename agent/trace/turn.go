@@ -14,6 +14,8 @@ const (
 	largestLonePiece = 1200
 	// After this many overlapping exchanges a connection counts as multiplexed.
 	mostOverlaps = 3
+	// A last word before closing is no longer than this.
+	longestGoodbye = 32
 	// How long a TLS connection's first exchanges wait for a sign of HTTP/2.
 	holdFor = time.Second
 )
@@ -34,7 +36,9 @@ type turn struct {
 	resentSYNs               uint32
 	// Pieces after the first, counted to tell several exchanges from one.
 	laterAsks, laterAnswers, answers int
-	lastAskSize                      int
+	lastAskSize, lastAnswerSize      int
+	// lastButOne is where the reply ended before its last piece.
+	lastButOne proto.Time
 
 	closed, reported bool
 	// paired is set if the other end saw this exchange too.
@@ -93,7 +97,7 @@ func (t *Tracer) answer(c *connection, size int, now proto.Time) {
 	} else if now.Sub(turn.answerEnd) >= separatePieces {
 		turn.laterAnswers++
 	}
-	turn.answerEnd = now
+	turn.lastButOne, turn.answerEnd, turn.lastAnswerSize = turn.answerEnd, now, size
 	turn.answers++
 	turn.replyBytes += uint64(size)
 	if c.client {
@@ -131,7 +135,6 @@ func (c *connection) turnExpired(now proto.Time) bool {
 
 // goodbye reports whether the exchange is a short last word, such as a database client's quit command.
 func (c *connection) goodbye() bool {
-	const longestGoodbye = 32
 	turn := &c.turn
 	return turn.answered == 0 && turn.requestBytes <= longestGoodbye && c.turns > 1 &&
 		(turn.hungUp != 0 && turn.hungUp.Sub(turn.askedEnd) < proto.NoticeableWait ||
@@ -209,8 +212,12 @@ func (t *Tracer) span(c *connection, now proto.Time) proto.Span {
 	span.RequestBytes, span.ReplyBytes = turn.requestBytes, turn.replyBytes
 
 	end := turn.answerEnd
+	if turn.closed && c.sniffer.Opaque() && turn.lastButOne != 0 && turn.lastAnswerSize <= longestGoodbye && now.Sub(end) < proto.NoticeableWait {
+		end = turn.lastButOne // the server's goodbye, as when TLS passes through unseen
+	}
 	switch {
-	case turn.answered == 0 && turn.closed:
+	// A client that leaves this soon is shutting down, not timing out.
+	case turn.answered == 0 && turn.closed && (turn.hungUp == 0 || proto.IsVLRT(turn.hungUp.Sub(turn.start))):
 		span.Outcome, end = proto.Failed, now
 	case turn.answered == 0:
 		span.Outcome, end = proto.Unfinished, now

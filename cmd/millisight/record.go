@@ -103,6 +103,6 @@ func (a *app) conclude(store *perfdb.Store, name string, injected []render.Injec
 	document.Injected = injected
 	fmt.Fprintln(os.Stderr)
 	err = document.Write(os.Stdout, a.format)
-	fmt.Fprintf(os.Stderr, "\nThe run is kept in %s; see 'millisight diagnose' and 'millisight query'.\n", diagnosis.Run.Dir)
+	fmt.Fprintf(os.Stderr, "\nThe run is kept in %s.\n", diagnosis.Run.Dir)
 	return err
 }

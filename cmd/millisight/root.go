@@ -27,7 +27,7 @@ func rootCommand() *cobra.Command {
 hides. It says which component stalled, when, why, and which requests it hurt.`,
 		Example: `  millisight demo
   sudo millisight record --duration 1m
-  millisight diagnose latest`,
+  sudo millisight diagnose latest`,
 	}
 	root.PersistentFlags().StringVar(&a.data, "data", "", "`directory` of the runs (default $MILLISIGHT_DATA, or "+perfdb.DefaultDir()+")")
 	root.PersistentFlags().Var(&a.format, "format", "how to print results")

@@ -17,6 +17,13 @@ const unremarkableShare = 0.001
 
 // verdict sums a run up. It says "healthy" only of traffic that was seen.
 func verdict(s *proto.Summary, notable int) string {
+	for _, tier := range s.Tiers {
+		// A queue that never empties becomes the norm, which would pass for health.
+		if tier.P50MS >= proto.Milliseconds(proto.SlowRequest) && tier.Slowest.Connecting+tier.Slowest.Unread >= 0.5 && 2*s.Explained < s.Slow {
+			return fmt.Sprintf("%s was overloaded for much of the run: most of its requests took %s or more, and the slowest spent that time queueing. %s stood out from that.",
+				tier.Component, Milliseconds(tier.P50MS), Count(s.Harmful, "millibottleneck"))
+		}
+	}
 	unexplained := s.Slow - s.Explained - s.Usual
 	switch {
 	case s.Harmful > 0 && s.Slow == 0:
@@ -55,13 +62,15 @@ func (doc *Document) summary() string {
 	} else {
 		heading += ", " + Milliseconds(proto.Milliseconds(doc.Ended.Sub(doc.Started)))
 	}
+	traffic := ""
 	if s.Requests > 0 {
-		heading += fmt.Sprintf(": %s, p50 %s, p99 %s, p99.9 %s", Count(s.Requests, "request"), Milliseconds(s.P50MS), Milliseconds(s.P99MS), Milliseconds(s.P999MS))
+		failed := ""
+		if s.Failed > 0 {
+			failed = ", of which " + humanize.Comma(s.Failed) + " failed"
+		}
+		traffic = fmt.Sprintf("%s%s: p50 %s, p99 %s, p99.9 %s\n", Count(s.Requests, "request"), failed, Milliseconds(s.P50MS), Milliseconds(s.P99MS), Milliseconds(s.P999MS))
 	}
-	if s.Failed > 0 {
-		heading += ", " + humanize.Comma(s.Failed) + " failed"
-	}
-	return paragraph("", heading) + paragraph("", doc.Verdict)
+	return paragraph("", heading) + traffic + paragraph("", doc.Verdict)
 }
 
 // tiers shows each component's latency, and where its slowest 1% spent their time.
@@ -69,36 +78,42 @@ func tiers(s *proto.Summary) string {
 	if !slices.ContainsFunc(s.Tiers, func(tier proto.Tier) bool { return tier.Requests > 0 }) {
 		return ""
 	}
-	nameWidth := 0
-	for _, tier := range s.Tiers {
-		nameWidth = max(nameWidth, len(printable(tier.Component)))
-	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\trequests\tp50\tp99\tp99.9\t  connecting\tunread\ton CPU\trunnable\tdownstream\tother\t")
+	var latency, shares [][]string
 	var calls []string
 	for _, tier := range s.Tiers {
-		fmt.Fprintf(table, "%-*s\t", nameWidth, printable(tier.Component))
-		if tier.Requests == 0 {
-			fmt.Fprintln(table, strings.Repeat("-\t", 10))
-		} else {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t", humanize.Comma(tier.Requests), Milliseconds(tier.P50MS), Milliseconds(tier.P99MS), Milliseconds(tier.P999MS))
-			t := tier.Slowest
-			for _, share := range []float64{t.Connecting, t.Unread, t.OnCPU, t.Runnable, t.Downstream, t.Other} {
-				fmt.Fprintf(table, "%.0f%%\t", 100*share)
-			}
-			fmt.Fprintln(table)
-		}
 		if len(tier.Calls) > 0 {
 			calls = append(calls, tier.Component+" calls "+some(tier.Calls))
 		}
+		if tier.Requests == 0 {
+			continue
+		}
+		latency = append(latency, []string{tier.Component, humanize.Comma(tier.Requests), Milliseconds(tier.P50MS), Milliseconds(tier.P99MS), Milliseconds(tier.P999MS)})
+		row, t := []string{tier.Component}, tier.Slowest
+		for _, share := range []float64{t.Connecting, t.Unread, t.OnCPU, t.Runnable, t.Downstream, t.Other} {
+			row = append(row, fmt.Sprintf("%.0f%%", 100*share))
+		}
+		shares = append(shares, row)
+	}
+	text := figures([]string{"", "requests", "p50", "p99", "p99.9"}, latency)
+	if len(calls) > 0 {
+		text += paragraph("  ", strings.Join(calls, "; ")+".")
+	}
+	return text + "\nWhere the slowest 1% spent their time:\n" + figures([]string{"", "connecting", "unread", "on CPU", "runnable", "downstream", "other"}, shares)
+}
+
+// figures aligns the first column, of names, to the left and the others to the right.
+func figures(header []string, rows [][]string) string {
+	nameWidth := 0
+	for _, row := range rows {
+		nameWidth = max(nameWidth, len(printable(row[0])))
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	for _, row := range append([][]string{header}, rows...) {
+		fmt.Fprintf(table, "%-*s\t%s\t\n", nameWidth, printable(row[0]), strings.Join(row[1:], "\t"))
 	}
 	table.Flush()
-	overParts := strings.Repeat(" ", strings.Index(text.String(), "connecting")) + "where the slowest 1% spent their time\n"
-	if len(calls) > 0 {
-		text.WriteString(paragraph("  ", strings.Join(calls, "; ")+"."))
-	}
-	return overParts + text.String()
+	return text.String()
 }
 
 func some(names []string) string {

@@ -26,23 +26,23 @@ func (doc *Document) truth() string {
 	}
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Injected\t\t\t\t|\tFound\t\t\t\t")
+	fmt.Fprintln(table, "Injected\t\t\t\tFound")
 	agreed := 0
 	for _, stall := range doc.Injected {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t|\t", Clock(stall.Start), Milliseconds(stall.DurationMS), stall.Component, stall.Cause)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t", Clock(stall.Start), Milliseconds(stall.DurationMS), stall.Component, stall.Cause)
 		end := stall.Start.Add(time.Duration(stall.DurationMS * float64(time.Millisecond)))
 		i := slices.IndexFunc(doc.Millibottlenecks, func(m proto.Millibottleneck) bool { return m.Start.Before(end) && m.End().After(stall.Start) })
 		if i < 0 {
-			fmt.Fprintln(table, "nothing\t\t\t\t")
+			fmt.Fprintln(table, "nothing")
 			continue
 		}
 		m := &doc.Millibottlenecks[i]
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t\n", Clock(m.Start), Milliseconds(m.DurationMS), Subject(m), m.Cause)
+		fmt.Fprintf(table, "%+d ms\t%s\t%s\t%s\n", m.Start.Sub(stall.Start).Round(time.Millisecond).Milliseconds(), Milliseconds(m.DurationMS), Subject(m), m.Cause)
 		if m.Component == stall.Component && m.Cause == stall.Cause {
 			agreed++
 		}
 	}
 	table.Flush()
-	fmt.Fprintf(&text, "The diagnosis, which never saw the schedule, has the component and cause of %d of %d.\n", agreed, len(doc.Injected))
+	fmt.Fprintf(&text, "The diagnosis never saw the schedule. It has the place and cause of %d of %d.\n", agreed, len(doc.Injected))
 	return text.String()
 }

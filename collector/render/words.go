@@ -12,7 +12,7 @@ import (
 )
 
 // Text is wrapped to this many columns.
-const width = 100
+const width = 80
 
 // Milliseconds words a time to about three digits: 0.42 ms, 310 ms, 1.26 s.
 func Milliseconds(ms float64) string {

@@ -105,6 +105,7 @@ func TestFindingsHaveEveryJSONField(t *testing.T) {
 	for i, name := range rows.Columns() {
 		row[name] = rows.Values()[i]
 	}
+	row["start"] = row["start"].(time.Time).Format(proto.TimeLayout)
 	got, want := viaJSON(t, row), viaJSON(t, storetest.Derived().Millibottlenecks[0])
 	for name := range want {
 		if !reflect.DeepEqual(got[name], want[name]) {

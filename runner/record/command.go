@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"syscall"
 	"time"
+
+	"millisight/runner/fault/process"
 )
 
 // A command that has been asked to end gets this long before it is killed.
@@ -24,8 +26,11 @@ func (r *recording) startCommand(ctx context.Context) (wait func() error, err er
 	r.console.shared = true
 	return func() error {
 		defer context.AfterFunc(ctx, func() {
-			// These fail only if it has exited.
-			_ = command.Process.Signal(syscall.SIGTERM)
+			// A shell passes no signal on, so its children get their own. These fail only for one that has exited.
+			tree, _ := process.Tree(command.Process.Pid)
+			for _, pid := range tree {
+				_ = syscall.Kill(pid, syscall.SIGTERM)
+			}
 			time.AfterFunc(commandGrace, func() { _ = command.Process.Kill() })
 		})()
 		err := command.Wait()

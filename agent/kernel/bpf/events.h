@@ -23,13 +23,16 @@ enum event_flag {
 	FLAG_UNIX = 2,
 	// The connection is being made now, so its first bytes will be seen.
 	FLAG_NEW = 4,
+	// The other end closed it abruptly.
+	FLAG_RESET = 8,
 };
 
 struct event {
 	__u64 time;
 	__u64 socket;
 	// TCP sequence numbers. in is how far data has arrived or, for a read, been
-	// read; out, how far it was written. A Unix socket has only in, as a byte count.
+	// read; out, how far it was written. For a Unix socket in is a byte count,
+	// and out its inode.
 	__u32 in, out;
 	// What a read or send moved; for EVENT_CONNECTED, how many SYNs were resent.
 	__u32 size;

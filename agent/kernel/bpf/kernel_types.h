@@ -167,6 +167,8 @@ struct sock {
 	__u8 sk_shutdown;
 	__u32 sk_ack_backlog;
 	__u32 sk_max_ack_backlog;
+	int sk_err;
+	struct socket *sk_socket;
 	struct pid *sk_peer_pid;
 	struct sock_reuseport *sk_reuseport_cb;
 };
@@ -193,6 +195,7 @@ struct unix_sock {
 };
 
 struct socket {
+	struct file *file;
 	struct sock *sk;
 };
 

@@ -109,7 +109,8 @@ static __always_inline enum state runnable_state(struct task_struct *task)
 
 static __always_inline bool is_frozen(struct task_struct *task, unsigned int state)
 {
-	return state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN) || BPF_CORE_READ_BITFIELD(task, frozen);
+	// A parent that waits in vfork has the flag too, but sleeps uninterruptibly.
+	return state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN) || (BPF_CORE_READ_BITFIELD(task, frozen) && !(state & TASK_UNINTERRUPTIBLE));
 }
 
 static __always_inline enum state sleeping_state(struct task_struct *task, struct thread *thread, unsigned int state)
@@ -126,7 +127,7 @@ static __always_inline enum state sleeping_state(struct task_struct *task, struc
 	if (bpf_core_field_exists(task->in_memstall) && BPF_CORE_READ_BITFIELD(task, in_memstall))
 		return STATE_MEMORY_WAIT;
 	// A journal commit or an inode lock is an uninterruptible wait with no iowait flag.
-	return state & TASK_UNINTERRUPTIBLE ? STATE_IO_WAIT : STATE_ASLEEP;
+	return state & TASK_UNINTERRUPTIBLE && !BPF_CORE_READ_BITFIELD(task, frozen) ? STATE_IO_WAIT : STATE_ASLEEP;
 }
 
 static __always_inline void add_growth(__u64 *total, __u64 *seen, __u64 value)

@@ -58,14 +58,24 @@ static __always_inline struct connection *adopt(struct sock *sk, __u8 component)
 	return unix->addr ? track(sk, component, FLAG_UNIX) : 0; // a socketpair has no name at all
 }
 
+// A Unix socket closes unseen and its address is soon reused, so its inode tells it from the last one there.
+static __always_inline __u32 inode_of(struct sock *sk)
+{
+	return sk->sk_socket->file->f_inode->i_ino;
+}
+
 static __always_inline void describe(struct event *event, struct sock *sk, struct connection *connection)
 {
 	event->socket = (__u64)sk;
 	event->flags = connection->flags;
 	event->in = event->kind == EVENT_READ ? connection->read : connection->arrived;
+	if (connection->flags & FLAG_UNIX)
+		event->out = inode_of(sk);
 	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
 	if (!tcp)
 		return;
+	if (event->kind == EVENT_CLOSE && sk->sk_err)
+		event->flags |= FLAG_RESET;
 	event->in = event->kind == EVENT_READ ? tcp->copied_seq : tcp->rcv_nxt;
 	event->out = tcp->write_seq;
 	if (event->kind == EVENT_CONNECTED)
@@ -198,6 +208,7 @@ static __always_inline struct connection *unix_arrival(struct sock *sk, struct c
 		struct event *event = reserve(EVENT_DELIVER, thread->component, 0);
 		if (event) {
 			event->socket = (__u64)sender;
+			event->out = inode_of(sender);
 			event->size = size;
 			submit(event);
 		}
