@@ -2,7 +2,7 @@ LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)
 BPF_PACKAGES := clang-14 llvm-14 libbpf-dev
 LAB_PACKAGES := nginx-light mariadb-server libmariadb-java tomcat10-common libtomcat10-java \
-	default-jre-headless postgresql redis-server wrk iproute2 util-linux
+	default-jre-headless postgresql redis-server wrk nftables iproute2 util-linux
 LAB := MILLISIGHT_BIN=$(CURDIR)/bin/millisight go test -tags integration -count 1
 
 .PHONY: build demo test test-unit test-lab bench lint bpf check-bpf clean

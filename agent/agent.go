@@ -147,9 +147,9 @@ func (a *Agent) Run(ctx context.Context, sink func(*proto.Batch) error) error {
 	batch := out.waitForBatch()
 	a.sampler.Finish()
 	if a.tracing != nil {
-		a.tracing.finish(a.clock.Now())
+		a.tracing.finish()
 	}
-	a.fill(batch, a.clock.Now())
+	a.fill(batch)
 	return out.close(batch)
 }
 
@@ -177,7 +177,7 @@ func (a *Agent) observe(out *outbox) {
 		if now >= nextBatch && !out.busy() {
 			nextBatch = now.Truncate(batchEvery).Add(batchEvery)
 			batch := out.waitForBatch()
-			a.fill(batch, now)
+			a.fill(batch)
 			out.send(batch)
 			a.watcher.poke(now)
 		}
@@ -191,12 +191,12 @@ func (a *Agent) followComponents() {
 	}
 }
 
-// fill replaces batch's content with what has been seen up to now.
-func (a *Agent) fill(batch *proto.Batch, now proto.Time) {
+// fill replaces batch's content with what has been seen since the last.
+func (a *Agent) fill(batch *proto.Batch) {
 	a.sampler.Table().Flush(batch)
 	batch.Spans, batch.Open, batch.Watermark = batch.Spans[:0], batch.Open[:0], a.sampler.Watermark()
 	if a.tracing != nil {
-		batch.Watermark = min(batch.Watermark, a.tracing.tracer.Flush(now, batch))
+		batch.Watermark = min(batch.Watermark, a.tracing.tracer.Flush(a.tracing.drained, batch))
 	}
 }
 

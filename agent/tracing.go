@@ -18,6 +18,8 @@ type tracing struct {
 	backlogs []backlogSeries // by component, less one
 	lost     *sample.Series
 	lostSeen uint64
+	// drained is how far the tracer has been told of events.
+	drained proto.Time
 }
 
 type backlogSeries struct{ length, limit, drops *sample.Series }
@@ -36,7 +38,8 @@ func newTracing(a *Agent) *tracing {
 // drain takes the waiting events. tick is zero between the sampler's ticks.
 func (t *tracing) drain(tick sample.Tick) {
 	if t.tracer.Waiting() < mostWaitingSpans {
-		t.agent.probes.Drain(int64(t.agent.clock.Now()-t.agent.clock.Epoch), t.tracer)
+		clock := t.agent.clock
+		t.drained = clock.Epoch + proto.Time(t.agent.probes.Drain(int64(clock.Now()-clock.Epoch), t.tracer))
 	}
 	t.agent.watcher.answer(t.tracer.Resolve)
 	if tick.Interval > 0 {
@@ -66,10 +69,10 @@ func (t *tracing) sampleBacklogs(tick sample.Tick) {
 }
 
 // finish takes the last events and ends the exchanges in flight. The watcher must have stopped.
-func (t *tracing) finish(now proto.Time) {
+func (t *tracing) finish() {
 	t.drain(sample.Tick{})
 	// A short command may have ended before the servers that it reached were looked up.
 	t.agent.watcher.work()
 	t.agent.watcher.answer(t.tracer.Resolve)
-	t.tracer.Finish(now)
+	t.tracer.Finish(t.drained)
 }

@@ -65,21 +65,17 @@ func (s *scene) isRecovery(earlier, next *stall) bool {
 // followDrain moves found.drained on for as long as delayed requests keep finishing at the entry tiers.
 func (s *scene) followDrain(found *stall) {
 	found.drained = max(found.drained, found.to)
-	var waits []wait
-	for _, entry := range s.entriesOf(found) {
-		for _, w := range entry.delayed {
-			if w.to > found.drained && w.from < found.drained.Add(reach) && (w.unread || w.norm.tail == 0) {
-				waits = append(waits, w)
+	for before := proto.Time(0); before != found.drained; {
+		before = found.drained
+		for _, entry := range s.entriesOf(found) {
+			for _, w := range endingAfter(entry.delayed, found.drained) {
+				if w.to.Sub(found.drained) > drainGap {
+					break
+				}
+				if w.from <= found.drained && (w.unread || w.norm.tail == 0) {
+					found.drained = w.to
+				}
 			}
-		}
-	}
-	slices.SortFunc(waits, byEnd)
-	for _, w := range waits {
-		if w.to.Sub(found.drained) > drainGap {
-			break
-		}
-		if w.from <= found.drained {
-			found.drained = w.to
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (s *scene) assessHarm(stalls []*stall) {
 	for _, draining := range []bool{false, true} {
 		for _, found := range stalls {
 			for _, entry := range s.entriesOf(found) {
-				for _, w := range entry.delayed {
+				for _, w := range endingAfter(entry.delayed, found.from) {
 					if found.held(w, draining) && s.blame[w.span] == nil {
 						s.blame[w.span], victims[found] = found, append(victims[found], w)
 					}
@@ -37,14 +37,11 @@ func (s *scene) assessHarm(stalls []*stall) {
 	}
 }
 
-// held reports whether s, or with draining the queue that it left, can explain w.
+// held reports whether s, or with draining the queue that it left, can explain w, which ends after s starts.
 func (s *stall) held(w wait, draining bool) bool {
 	active := s.interval
 	if draining {
 		active.to = s.drained
-	}
-	if w.to <= s.from {
-		return false
 	}
 	lastEnd := s.drained
 	for _, o := range s.overflows {

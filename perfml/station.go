@@ -26,7 +26,7 @@ type station struct {
 	calls map[string][]wait
 	// resent holds the exchanges whose SYN had to be sent again.
 	resent []*proto.Span
-	// delayed holds an entry tier's exchanges that took longer than their like, by start.
+	// delayed holds an entry tier's exchanges that took longer than their like, by their end.
 	delayed []wait
 	stalls  []*stall
 	usuals  map[proto.Feature]float64

@@ -2,6 +2,7 @@ package perfml
 
 import (
 	"slices"
+	"sort"
 
 	"millisight/proto"
 )
@@ -45,6 +46,7 @@ func (st *station) collectWaits() {
 		}
 		return repeated
 	})
+	slices.SortStableFunc(st.delayed, byEnd)
 }
 
 // overdue returns the part of an exchange's service that is beyond what is typical.
@@ -98,6 +100,11 @@ func (st *station) collectOutbound(span *proto.Span, n *norm) {
 		return
 	}
 	st.calls[span.Peer] = append(st.calls[span.Peer], w)
+}
+
+// endingAfter returns those of waits, which are sorted by their end, that end after t.
+func endingAfter(waits []wait, t proto.Time) []wait {
+	return waits[sort.Search(len(waits), func(i int) bool { return waits[i].to > t }):]
 }
 
 func overlapping(waits []wait, i interval) []wait {

@@ -51,33 +51,39 @@ type Handler interface {
 // Tracing reports whether the socket programs are attached.
 func (p *Probes) Tracing() bool { return p.rings != nil }
 
-// Drain hands over the events from before now, oldest first.
-func (p *Probes) Drain(now int64, handler Handler) {
+// Drain hands over the events from before now, oldest first. It returns the time that it got to.
+func (p *Probes) Drain(now int64, handler Handler) int64 {
 	for _, r := range p.rings {
 		r.begin()
 	}
-	p.merge(now, handler)
+	if !p.merge(now, handler) {
+		now = p.drained
+	}
 	for _, r := range p.rings {
 		r.release()
 	}
+	p.drained = now
+	return now
 }
 
-func (p *Probes) merge(now int64, handler Handler) {
+// merge reports whether it got through all the events.
+func (p *Probes) merge(now int64, handler Handler) bool {
 	for {
 		var oldest *ring
 		var event *Event
 		for _, r := range p.rings {
 			next, ready := r.peek()
 			if !ready {
-				return // what lies behind it may be older than the other rings' events
+				return false // what lies behind it may be older than the other rings' events
 			}
 			if next != nil && int64(next.Time) < now && (event == nil || next.Time < event.Time) {
 				oldest, event = r, next
 			}
 		}
 		if event == nil {
-			return
+			return true
 		}
+		p.drained = int64(event.Time)
 		if tail := oldest.take(); event.Kind <= Open {
 			handler.Connection(event, (*Endpoint)(unsafe.Pointer(&tail[0])))
 		} else {

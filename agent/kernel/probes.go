@@ -35,6 +35,7 @@ type Probes struct {
 	diskUsers []probesDiskUser
 	meter     meter
 	rings     []*ring
+	drained   int64
 	// TracingError says why requests are not traced, though that was asked for.
 	TracingError error
 }

@@ -154,13 +154,17 @@ func (t *Tracer) identify(c *connection, now proto.Time) {
 	c.shareTurn()
 }
 
-// identifyUnix relies on the server's end seeing an arrival before the client's send returns.
+// identifyUnix takes the id from the end that saw the exchange first.
 func (t *Tracer) identifyUnix(c *connection, now proto.Time) {
 	if other := t.connections[c.unixPeer]; c.peer == nil && other != nil && other.unixPeer == c.socket {
 		pair(c, other)
 	}
-	if other := c.peer; other != nil && other.active && !other.turn.paired && other.turn.answered == 0 {
+	if other := c.peer; other != nil && other.active && !other.turn.paired && (other.turn.answered == 0 || c.turns+other.turns == 2) {
+		// A connection's first send is reported late, maybe after its answer, so the other end's time is the better.
 		c.turn.id = other.turn.id
+		if asked := max(other.turn.asked, t.watermark); c.client {
+			c.turn.start, c.turn.asked = asked, asked
+		}
 	} else {
 		c.turn.id = t.freshID(c, now)
 	}

@@ -69,6 +69,7 @@ type Tracer struct {
 	components [kernel.MaxComponents + 1]component
 	spans      []proto.Span
 	budget     budget
+	watermark  proto.Time
 }
 
 // component is what the tracer keeps for each one.
@@ -179,7 +180,8 @@ func (t *Tracer) Flush(now proto.Time, batch *proto.Batch) proto.Time {
 	t.expireThreads(now)
 	t.spans = t.budget.flush(t.spans)
 	batch.Spans, t.spans = append(batch.Spans, t.spans...), t.spans[:0]
-	return max(watermark, now.Add(-LongestExchange-longestReply))
+	t.watermark = max(watermark, now.Add(-LongestExchange-longestReply))
+	return t.watermark
 }
 
 // Waiting returns how many finished spans await the next Flush.

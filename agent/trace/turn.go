@@ -74,6 +74,7 @@ func (t *Tracer) ask(c *connection, size int, now proto.Time) {
 			return
 		}
 		t.beginTurn(c, now)
+		now = turn.asked
 	}
 	turn.askedEnd, turn.lastAskSize = now, size
 	turn.requestBytes += uint64(size)

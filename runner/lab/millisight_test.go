@@ -42,7 +42,8 @@ type millisight struct {
 	tb            testing.TB
 	program, data string
 	// user is root if nil.
-	user *syscall.Credential
+	user         *syscall.Credential
+	capabilities []uintptr
 }
 
 func newMillisight(tb testing.TB) *millisight {
@@ -76,7 +77,7 @@ func (m *millisight) start(args ...string) *invocation {
 	v.cmd.Dir = m.data
 	v.cmd.Env = append(os.Environ(), "MILLISIGHT_DATA="+m.data)
 	v.cmd.Stdout, v.cmd.Stderr = &v.stdout, &v.stderr
-	v.cmd.SysProcAttr = &syscall.SysProcAttr{Credential: m.user, Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	v.cmd.SysProcAttr = &syscall.SysProcAttr{Credential: m.user, AmbientCaps: m.capabilities, Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	v.cmd.WaitDelay = 5 * time.Second
 	lab.Check(m.tb, v.cmd.Start())
 	go func() {

@@ -3,14 +3,18 @@
 package lab_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"millisight/runner/lab"
 	"millisight/runner/load"
@@ -185,5 +189,34 @@ func TestRecordWithoutPrivilegesSamplesAndSaysWhatIsMissing(t *testing.T) {
 	}
 	if sampled := m.sampleCounts(); sampled[""] == 0 || sampled[s.Name] == 0 {
 		t.Errorf("the samples are %v, want some of the host and of %s", sampled, s.Name)
+	}
+}
+
+func TestTwoCapabilitiesFindAnotherUsersServer(t *testing.T) {
+	s := lab.StartService(t, lab.ServiceConfig{Name: "app"}).Server
+	m := newMillisight(t)
+	m.user, m.capabilities = lab.Nobody(t), []uintptr{unix.CAP_BPF, unix.CAP_PERFMON}
+	recording := m.record()
+	sent := sendBriefly(t, s)
+	if output := recording.stop(); m.requestCounts()[s.Name] != sent {
+		t.Errorf("the client sent %d requests:\n%s", sent, output)
+	}
+}
+
+func TestAFullDiskEndsTheRunAndKeepsIt(t *testing.T) {
+	s := lab.StartNginx(t, lab.NginxConfig{})
+	m := newMillisight(t)
+	lab.Check(t, unix.Mount("tmpfs", m.data, "tmpfs", 0, "size=16m"))
+	t.Cleanup(func() { lab.Check(t, unix.Unmount(m.data, unix.MNT_DETACH)) })
+	recording := m.record(s)
+	finish := startLoad(t, getting(s.URL("/")))
+	time.Sleep(settling)
+	if err := os.WriteFile(filepath.Join(m.data, "filler"), make([]byte, 16<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
+		t.Fatalf("filling the disk gave %v", err)
+	}
+	status := recording.wait()
+	finish()
+	if status != 1 || !mentions(recording.stderr.String(), "no space") || !mentions(recording.stdout.String(), "p99") || m.requestCounts()[s.Name] == 0 {
+		t.Errorf("got status %d, want 1, the cause and a diagnosis of what was stored:\n%s", status, recording.output())
 	}
 }

@@ -13,6 +13,10 @@ type NginxConfig struct {
 	Upstream *Server
 	// KeepAlive makes nginx keep its connections to Upstream.
 	KeepAlive bool
+	// Unix makes it reach Upstream by its Unix socket.
+	Unix bool
+	// Backlog, if set, is the length of its accept queues.
+	Backlog int
 }
 
 // StartNginx starts nginx with one worker.
