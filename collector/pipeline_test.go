@@ -167,6 +167,23 @@ func TestAShortStallAmongWidelyVaryingRequests(t *testing.T) {
 	expectFaults(t, s, window)
 }
 
+func TestAServiceThatIsAlwaysFairlySlow(t *testing.T) {
+	simulate := func(rate float64, length time.Duration, faults ...fault) *simulation {
+		s := threeTiers(10, rate, length, faults...)
+		s.slowShare, s.slowService = 1, func(proto.Time) time.Duration { return 50*ms + time.Duration(s.random.Int64N(int64(100*ms))) }
+		return s
+	}
+	for _, rate := range []float64{10, 30, 100} {
+		if _, findings := diagnose(t, simulate(rate, 10*time.Minute)); len(findings) > 0 {
+			t.Errorf("healthy at %v a second, it has:%s", rate, describe(findings))
+		}
+	}
+	_, findings := diagnose(t, simulate(50, 20*time.Second, fault{"web", proto.Frozen, 5 * time.Second, 200 * ms}, fault{"web", proto.Blocked, 12 * time.Second, 300 * ms}))
+	if len(findings) != 2 || findings[0].Impact.LLR < 8 || findings[1].Impact.LLR < 8 {
+		t.Errorf("found:%s", describe(findings))
+	}
+}
+
 func TestRecurringStallsAreOneEpisode(t *testing.T) {
 	var faults []fault
 	for at := time.Second; at < 40*time.Second; at += time.Second {

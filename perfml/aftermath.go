@@ -72,7 +72,7 @@ func (s *scene) followDrain(found *stall) {
 				if w.to.Sub(found.drained) > drainGap {
 					break
 				}
-				if w.from <= found.drained && (w.unread || w.norm.tail == 0) {
+				if w.from <= found.drained && (w.unread || w.norm.tail == 0 && !w.slight) {
 					found.drained = w.to
 				}
 			}

@@ -39,6 +39,11 @@ func (s *scene) assessHarm(stalls []*stall) {
 
 // held reports whether s, or with draining the queue that it left, can explain w, which ends after s starts.
 func (s *stall) held(w wait, draining bool) bool {
+	if w.slight {
+		// It must have been in the stall, and have come out of it at its end.
+		return w.norm.typical <= s.length() && w.span.Start < s.to && (interval{s.to.Add(-proto.Beat), s.to.Add(w.norm.limit)}).holds(w.to) &&
+			w.span.Start >= s.from.Add(-w.norm.limit)
+	}
 	active := s.interval
 	if draining {
 		active.to = s.drained
@@ -61,8 +66,8 @@ func impactOf(victims []wait) proto.Impact {
 	slices.SortStableFunc(victims, func(a, b wait) int { return cmp.Compare(b.length(), a.length()) })
 	for _, w := range victims {
 		weight, took := int64(w.span.Weight), w.span.Duration
-		// A request that is slow by nature, or has no known end, is judged by its delay.
-		if w.norm.slowByNature() || w.span.Kind != proto.Request || w.span.Uploading >= proto.SlowRequest {
+		// A request that is very slow by nature, or has no known end, is judged by its delay.
+		if w.norm.typical > proto.LongestLLR || w.span.Like == proto.LikeBlocking || w.span.Kind != proto.Request || w.span.Uploading >= proto.SlowRequest {
 			took = w.length()
 		}
 		impact.Delayed += weight

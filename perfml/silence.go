@@ -10,12 +10,14 @@ import (
 // findSilences adds the times at which a busy station answered nothing while it
 // held requests. Where service times vary widely, few victims look overdue.
 func (st *station) findSilences() {
-	// By chance, a stream this steady is almost never silent for so long.
-	const fewestExpected, fewestHeld = 15, 5
+	// Either may happen by chance, but hardly both.
+	const fewestExpected, fewestHeld = 7, 4
 	silences := st.silences()
 	var silent time.Duration
 	for _, i := range silences {
-		silent += min(i.length(), time.Second)
+		if st.expected(i) >= fewestExpected {
+			silent += min(i.length(), time.Second)
+		}
 	}
 	// Answering in batches is some services' way.
 	if 3*silent > time.Duration(st.activeSlices)*sliceLength {
@@ -49,13 +51,13 @@ func (st *station) silences() (gaps []interval) {
 	return gaps
 }
 
-// heldThrough returns the requests, not slow by nature, that were in service for all of i and were answered soon after.
+// heldThrough returns the requests, not slow by nature, that were in service for most of i and were answered soon after.
 func (st *station) heldThrough(i interval) (held []wait) {
-	for span := range st.slow(interval{i.from.Add(-time.Second), i.from}) {
+	for span := range st.slow(interval{i.from.Add(-time.Second), i.from.Add(i.length() / 2)}) {
 		n := st.normOf(span)
-		if span.Kind == proto.Request && span.Outcome == proto.Answered && n.typical < i.length() && span.Service() < i.length()+n.limit &&
+		if span.Kind == proto.Request && span.Outcome == proto.Answered && n.typical < i.length() && span.Service() >= n.typical+proto.NoticeableWait && span.Service() < i.length()+n.limit &&
 			(interval{i.to, i.to.Add(n.typical + releaseGap)}).holds(span.End()) {
-			held = append(held, wait{interval: interval{i.from, span.End()}, span: span, norm: n})
+			held = append(held, wait{interval: interval{max(i.from, span.Start), span.End()}, span: span, norm: n})
 		}
 	}
 	return held

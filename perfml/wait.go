@@ -14,6 +14,8 @@ type wait struct {
 	norm *norm
 	// unread is set if bytes lay unread; otherwise the exchange was being served.
 	unread bool
+	// slight is set if it took longer than is typical, but no longer than its like sometimes do.
+	slight bool
 }
 
 // collectWaits picks out, from the station's slow exchanges, those that exceed their norm.
@@ -71,18 +73,18 @@ func (st *station) collectInbound(span *proto.Span, n *norm) {
 		st.waits = append(st.waits, w)
 	}
 
-	// Harm is judged by the plain limit: the stall is the corroboration.
+	// Harm is judged more loosely: the stall is the corroboration.
 	held := span.Connecting+span.Unread >= n.unreadLimit
-	if st.entry && (held || span.Service() >= n.limit) {
-		w.interval = interval{span.Start, span.End()}
-		if !held {
-			w.from = overdue(span, n).from
-		} else if span.Service() < n.limit {
-			w.to = unreadOf(span).to
-		}
-		w.unread = held
-		st.delayed = append(st.delayed, w)
+	if !st.entry || !held && span.Service() < n.typical+proto.NoticeableWait {
+		return
 	}
+	w.interval, w.unread, w.slight = interval{span.Start, span.End()}, held, !held && span.Service() < n.limit
+	if !held {
+		w.from = overdue(span, n).from
+	} else if span.Service() < n.limit {
+		w.to = unreadOf(span).to
+	}
+	st.delayed = append(st.delayed, w)
 }
 
 func (st *station) collectOutbound(span *proto.Span, n *norm) {

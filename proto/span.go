@@ -91,8 +91,11 @@ func (s *Span) Service() time.Duration {
 // SlowRequest is the least that a request takes to count as slow.
 const SlowRequest = 100 * time.Millisecond
 
+// LongestLLR is the most that a localized latent request takes.
+const LongestLLR = 500 * time.Millisecond
+
 // IsLLR reports whether d is a localized latent request's: 100 to 500 ms, both included.
-func IsLLR(d time.Duration) bool { return d >= SlowRequest && d <= 500*time.Millisecond }
+func IsLLR(d time.Duration) bool { return d >= SlowRequest && d <= LongestLLR }
 
 // IsVLRT reports whether d is a very long response time: more than 1 s.
 func IsVLRT(d time.Duration) bool { return d > time.Second }

@@ -20,8 +20,8 @@ func verdict(s *proto.Summary, notable int) string {
 	for _, tier := range s.Tiers {
 		// A queue that never empties becomes the norm, which would pass for health.
 		if tier.P50MS >= proto.Milliseconds(proto.SlowRequest) && tier.Slowest.Connecting+tier.Slowest.Unread >= 0.5 && 2*s.Explained < s.Slow {
-			return fmt.Sprintf("%s was overloaded for much of the run: most of its requests took %s or more, and the slowest spent that time queueing. %s stood out from that.",
-				tier.Component, Milliseconds(tier.P50MS), Count(s.Harmful, "millibottleneck"))
+			return fmt.Sprintf("%s was overloaded for much of the run: most of its requests took %s or more, and the slowest spent that time queueing.",
+				tier.Component, Milliseconds(tier.P50MS))
 		}
 	}
 	unexplained := s.Slow - s.Explained - s.Usual
