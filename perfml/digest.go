@@ -45,7 +45,9 @@ type classSums struct {
 
 type slowSums struct {
 	// weight is what the slow exchanges count for, in all and in the histograms.
-	weight          float64
+	weight float64
+	// endSlices counts the slices of time in which some of them ended.
+	endSlices       int
 	service, unread histogram
 	// longest has, by slice number, the longest service that was in progress.
 	longest map[int64]time.Duration
@@ -113,6 +115,9 @@ func addSlow(classes map[class]*classSums, spans []proto.Span, slices float64) {
 		most := max(1, 2*float64(m.sums.quick.Count)/slices)
 		m.sums.add(&spans[i], min(1, most/ended[m]))
 	}
+	for m := range ended {
+		m.sums.slow.endSlices++
+	}
 }
 
 func sumsOf(classes map[class]*classSums, c class) *classSums {
@@ -155,6 +160,7 @@ func (c *classSums) merge(other *classSums) {
 	}
 	slow := c.slowSums()
 	slow.weight += other.slow.weight
+	slow.endSlices += other.slow.endSlices
 	slow.service.merge(&other.slow.service)
 	slow.unread.merge(&other.slow.unread)
 	for slice, longest := range other.slow.longest {

@@ -21,6 +21,8 @@ type norm struct {
 	// unreadLimit is the least unread time that counts as waiting.
 	unreadLimit time.Duration
 	rare        bool
+	// steady is set if slow ones end all the time, and not in batches as long polls do.
+	steady bool
 }
 
 // stalledAfter is the least service that can be a sign of a stall.
@@ -36,6 +38,7 @@ func newNorm(c class, sums *classSums, activeSlices int) *norm {
 		quick = sums.quick.Total / time.Duration(sums.quick.Count)
 	}
 	slow := sums.slowSums()
+	n.steady = 4*slow.endSlices >= 3*activeSlices
 	all := float64(sums.quick.Count) + slow.weight
 	low := slow.service.quantile(0.25, all, quick)
 	n.typical = slow.service.quantile(0.67, all, quick)

@@ -24,7 +24,9 @@ func (st *station) findSilences() {
 		return
 	}
 	for _, i := range silences {
-		if st.expected(i) < fewestExpected || slices.ContainsFunc(st.stalls, func(known *stall) bool { return known.overlap(i) > 0 && known.corroborated() }) {
+		// When a load ends, what it leaves in flight is no stall's victim.
+		resumed := st.arrivals(interval{i.to, i.to.Add(i.length())}) >= fewestExpected/2
+		if st.expected(i) < fewestExpected || !resumed || slices.ContainsFunc(st.stalls, func(known *stall) bool { return known.overlap(i) > 0 && known.corroborated() }) {
 			continue
 		}
 		if held := st.heldThrough(i); len(held) >= fewestHeld {
@@ -51,11 +53,11 @@ func (st *station) silences() (gaps []interval) {
 	return gaps
 }
 
-// heldThrough returns the requests, not slow by nature, that were in service for most of i and were answered soon after.
+// heldThrough returns the requests of steady likes that were in service for most of i and were answered soon after.
 func (st *station) heldThrough(i interval) (held []wait) {
 	for span := range st.slow(interval{i.from.Add(-time.Second), i.from.Add(i.length() / 2)}) {
 		n := st.normOf(span)
-		if span.Kind == proto.Request && span.Outcome == proto.Answered && n.typical < i.length() && span.Service() >= n.typical+proto.NoticeableWait && span.Service() < i.length()+n.limit &&
+		if span.Kind == proto.Request && span.Outcome == proto.Answered && n.steady && n.typical < i.length() && span.Service() >= n.typical+proto.NoticeableWait && span.Service() < i.length()+n.limit &&
 			(interval{i.to, i.to.Add(n.typical + releaseGap)}).holds(span.End()) {
 			held = append(held, wait{interval: interval{max(i.from, span.Start), span.End()}, span: span, norm: n})
 		}
