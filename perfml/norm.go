@@ -12,6 +12,8 @@ import (
 // A class with fewer exchanges than this is judged with the other rare ones.
 const fewestForNorm = 8
 
+const forever = time.Duration(math.MaxInt64 / 4)
+
 // norm is what is usual for a class.
 type norm struct {
 	// typical service, and the least that counts as delayed.
@@ -26,7 +28,13 @@ type norm struct {
 }
 
 // stalledAfter is the least service that can be a sign of a stall.
-func (n *norm) stalledAfter() time.Duration { return max(n.limit, n.tail+n.tail/4) }
+func (n *norm) stalledAfter() time.Duration {
+	// Exchanges that are always waiting, and end in batches, are waiting for news. That can take any time.
+	if n.tail > 0 && !n.steady {
+		return forever
+	}
+	return max(n.limit, n.tail+n.tail/4)
+}
 
 // slowByNature is true of long polls and slow endpoints.
 func (n *norm) slowByNature() bool { return n.typical >= proto.SlowRequest }
@@ -52,7 +60,7 @@ func newNorm(c class, sums *classSums, activeSlices int) *norm {
 		n.tail = slices.Sorted(maps.Values(slow.longest))[len(slow.longest)-1-middle]
 	}
 	if c.like == proto.LikeBlocking {
-		n.typical, n.limit = max(n.typical, proto.SlowRequest), math.MaxInt64/2
+		n.typical, n.limit = max(n.typical, proto.SlowRequest), forever
 	}
 	return n
 }
