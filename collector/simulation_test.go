@@ -28,6 +28,8 @@ type simulation struct {
 	slowService func(now proto.Time) time.Duration
 	// opaque gives every request the same like, as TLS does when their sizes agree.
 	opaque bool
+	// edit, if set, may change each batch.
+	edit func(*proto.Batch)
 
 	ids   uint64
 	spans []proto.Span
@@ -119,7 +121,11 @@ func (s *simulation) run(each func(*proto.Batch)) {
 				s.client = append(s.client, span)
 			}
 		}
-		each(&proto.Batch{Series: s.samples(from, to), Spans: s.spans, Watermark: to})
+		batch := &proto.Batch{Series: s.samples(from, to), Spans: s.spans, Watermark: to}
+		if s.edit != nil {
+			s.edit(batch)
+		}
+		each(batch)
 	}
 }
 

@@ -22,8 +22,12 @@ const MaxComponents = len(probesCore{}.Accounts) - 1
 // ErrNoPrivilege means that this process may not load BPF programs.
 var ErrNoPrivilege = errors.New("no privilege to use eBPF")
 
-// Programs whose names start with this trace requests.
-const tracingPrefix = "socket_"
+// The names of the programs that trace requests start with these.
+const (
+	tracingPrefix    = "socket_"
+	tracepointPrefix = "socket_tp_"
+	functionPrefix   = "socket_fn_"
+)
 
 // Probes is the loaded and attached programs.
 type Probes struct {
@@ -46,19 +50,25 @@ func Load(trace bool) (*Probes, error) {
 	if !privileged() {
 		return nil, ErrNoPrivilege
 	}
-	probes, err := load(trace)
-	if err != nil && trace {
-		tracingError := fmt.Errorf("tracing needs Linux 6.3 or later: %w", err)
-		if probes, err = load(false); err == nil {
-			probes.TracingError = tracingError
+	var tracingError error
+	if trace {
+		probes, err := loadWithout(functionPrefix)
+		if errors.Is(err, ebpf.ErrNotSupported) {
+			probes, err = loadWithout(tracepointPrefix)
 		}
+		if err == nil {
+			return probes, nil
+		}
+		tracingError = fmt.Errorf("tracing needs Linux 6.3, or 5.19 with function tracing: %w", err)
 	}
+	probes, err := loadWithout(tracingPrefix)
 	if errors.Is(err, unix.EPERM) {
 		return nil, ErrNoPrivilege // as in a container, whose capabilities end at its own namespace
 	}
 	if err != nil {
 		return nil, fmt.Errorf("eBPF needs Linux 5.18 or later with BTF: %w", err)
 	}
+	probes.TracingError = tracingError
 	return probes, nil
 }
 
@@ -72,7 +82,8 @@ func privileged() bool {
 	return has(unix.CAP_SYS_ADMIN) || has(unix.CAP_BPF) && has(unix.CAP_PERFMON)
 }
 
-func load(trace bool) (_ *Probes, err error) {
+// loadWithout loads all but the programs whose names start with prefix.
+func loadWithout(prefix string) (_ *Probes, err error) {
 	spec, err := loadProbes()
 	if err != nil {
 		return nil, err
@@ -82,9 +93,7 @@ func load(trace bool) (_ *Probes, err error) {
 		return nil, err
 	}
 	spec.Maps[probesMapCores].MaxEntries = uint32(cpus)
-	if !trace {
-		maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return strings.HasPrefix(name, tracingPrefix) })
-	}
+	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return strings.HasPrefix(name, prefix) })
 	p := &Probes{}
 	if p.collection, err = ebpf.NewCollection(spec); err != nil {
 		return nil, err
@@ -100,7 +109,7 @@ func load(trace bool) (_ *Probes, err error) {
 	if p.diskUsers, err = mapArray[probesDiskUser](p, probesMapDiskUsers); err != nil {
 		return nil, err
 	}
-	if trace {
+	if prefix != tracingPrefix {
 		if err = p.makeRings(spec.Maps[probesMapRings], cpus); err != nil {
 			return nil, err
 		}
@@ -121,7 +130,7 @@ func load(trace bool) (_ *Probes, err error) {
 
 func (p *Probes) attach(spec *ebpf.CollectionSpec) error {
 	for name, program := range spec.Programs {
-		if program.AttachType != ebpf.AttachTraceRawTp {
+		if program.Type != ebpf.Tracing || program.AttachType == ebpf.AttachTraceIter {
 			continue
 		}
 		attached, err := link.AttachTracing(link.TracingOptions{Program: p.collection.Programs[name]})

@@ -195,11 +195,17 @@ const (
 	probesProgSchedWakeup          = "sched_wakeup"
 	probesProgSchedWakeupNew       = "sched_wakeup_new"
 	probesProgSocketAdoptListeners = "socket_adopt_listeners"
-	probesProgSocketArrive         = "socket_arrive"
-	probesProgSocketRead           = "socket_read"
-	probesProgSocketSend           = "socket_send"
+	probesProgSocketFnArrive       = "socket_fn_arrive"
+	probesProgSocketFnReadTcp      = "socket_fn_read_tcp"
+	probesProgSocketFnReadUnix     = "socket_fn_read_unix"
+	probesProgSocketFnSendFile     = "socket_fn_send_file"
+	probesProgSocketFnSendTcp      = "socket_fn_send_tcp"
+	probesProgSocketFnSendUnix     = "socket_fn_send_unix"
 	probesProgSocketState          = "socket_state"
 	probesProgSocketSyn            = "socket_syn"
+	probesProgSocketTpArrive       = "socket_tp_arrive"
+	probesProgSocketTpRead         = "socket_tp_read"
+	probesProgSocketTpSend         = "socket_tp_send"
 	probesProgTcpRetransmit        = "tcp_retransmit"
 	probesVarAgentPidLevel         = "agent_pid_level"
 	probesVarAgentPidNamespace     = "agent_pid_namespace"
@@ -268,11 +274,17 @@ type probesProgramSpecs struct {
 	SchedWakeup          *ebpf.ProgramSpec `ebpf:"sched_wakeup"`
 	SchedWakeupNew       *ebpf.ProgramSpec `ebpf:"sched_wakeup_new"`
 	SocketAdoptListeners *ebpf.ProgramSpec `ebpf:"socket_adopt_listeners"`
-	SocketArrive         *ebpf.ProgramSpec `ebpf:"socket_arrive"`
-	SocketRead           *ebpf.ProgramSpec `ebpf:"socket_read"`
-	SocketSend           *ebpf.ProgramSpec `ebpf:"socket_send"`
+	SocketFnArrive       *ebpf.ProgramSpec `ebpf:"socket_fn_arrive"`
+	SocketFnReadTcp      *ebpf.ProgramSpec `ebpf:"socket_fn_read_tcp"`
+	SocketFnReadUnix     *ebpf.ProgramSpec `ebpf:"socket_fn_read_unix"`
+	SocketFnSendFile     *ebpf.ProgramSpec `ebpf:"socket_fn_send_file"`
+	SocketFnSendTcp      *ebpf.ProgramSpec `ebpf:"socket_fn_send_tcp"`
+	SocketFnSendUnix     *ebpf.ProgramSpec `ebpf:"socket_fn_send_unix"`
 	SocketState          *ebpf.ProgramSpec `ebpf:"socket_state"`
 	SocketSyn            *ebpf.ProgramSpec `ebpf:"socket_syn"`
+	SocketTpArrive       *ebpf.ProgramSpec `ebpf:"socket_tp_arrive"`
+	SocketTpRead         *ebpf.ProgramSpec `ebpf:"socket_tp_read"`
+	SocketTpSend         *ebpf.ProgramSpec `ebpf:"socket_tp_send"`
 	TcpRetransmit        *ebpf.ProgramSpec `ebpf:"tcp_retransmit"`
 }
 
@@ -381,11 +393,17 @@ type probesPrograms struct {
 	SchedWakeup          *ebpf.Program `ebpf:"sched_wakeup"`
 	SchedWakeupNew       *ebpf.Program `ebpf:"sched_wakeup_new"`
 	SocketAdoptListeners *ebpf.Program `ebpf:"socket_adopt_listeners"`
-	SocketArrive         *ebpf.Program `ebpf:"socket_arrive"`
-	SocketRead           *ebpf.Program `ebpf:"socket_read"`
-	SocketSend           *ebpf.Program `ebpf:"socket_send"`
+	SocketFnArrive       *ebpf.Program `ebpf:"socket_fn_arrive"`
+	SocketFnReadTcp      *ebpf.Program `ebpf:"socket_fn_read_tcp"`
+	SocketFnReadUnix     *ebpf.Program `ebpf:"socket_fn_read_unix"`
+	SocketFnSendFile     *ebpf.Program `ebpf:"socket_fn_send_file"`
+	SocketFnSendTcp      *ebpf.Program `ebpf:"socket_fn_send_tcp"`
+	SocketFnSendUnix     *ebpf.Program `ebpf:"socket_fn_send_unix"`
 	SocketState          *ebpf.Program `ebpf:"socket_state"`
 	SocketSyn            *ebpf.Program `ebpf:"socket_syn"`
+	SocketTpArrive       *ebpf.Program `ebpf:"socket_tp_arrive"`
+	SocketTpRead         *ebpf.Program `ebpf:"socket_tp_read"`
+	SocketTpSend         *ebpf.Program `ebpf:"socket_tp_send"`
 	TcpRetransmit        *ebpf.Program `ebpf:"tcp_retransmit"`
 }
 
@@ -402,11 +420,17 @@ func (p *probesPrograms) Close() error {
 		p.SchedWakeup,
 		p.SchedWakeupNew,
 		p.SocketAdoptListeners,
-		p.SocketArrive,
-		p.SocketRead,
-		p.SocketSend,
+		p.SocketFnArrive,
+		p.SocketFnReadTcp,
+		p.SocketFnReadUnix,
+		p.SocketFnSendFile,
+		p.SocketFnSendTcp,
+		p.SocketFnSendUnix,
 		p.SocketState,
 		p.SocketSyn,
+		p.SocketTpArrive,
+		p.SocketTpRead,
+		p.SocketTpSend,
 		p.TcpRetransmit,
 	)
 }

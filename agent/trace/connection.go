@@ -61,8 +61,9 @@ func (t *Tracer) connection(e *kernel.Event, now proto.Time) *connection {
 	if t.recent == nil || t.recent.socket != e.Socket {
 		t.recent = t.connections[e.Socket]
 	}
-	if t.recent != nil {
-		return t.recent
+	// Data on a connection that is still being made means that an event was lost.
+	if c := t.recent; c != nil && (!c.setup.connecting || e.Kind != kernel.Send && e.Kind != kernel.Arrive) {
+		return c
 	}
 	before := *e
 	before.Flags &^= kernel.FlagNew
@@ -205,8 +206,9 @@ func (t *Tracer) expire(c *connection, now proto.Time) {
 }
 
 // earliest returns the first time at which a span of c's may yet start.
-func (c *connection) earliest(now proto.Time) proto.Time {
-	if c.setup.start != 0 && (c.setup.connecting || c.active || now.Sub(c.setup.ready) < c.setup.patience()) {
+func (t *Tracer) earliest(c *connection, now proto.Time) proto.Time {
+	awaitsGreeting := c.turns == 0 && !c.setup.greeted && t.components[c.component].greets
+	if c.setup.start != 0 && (c.setup.connecting || awaitsGreeting || now.Sub(c.setup.ready) <= c.setup.patience()) {
 		now = min(now, c.setup.start)
 	}
 	if c.active && !c.turn.reported {

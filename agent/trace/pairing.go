@@ -162,8 +162,8 @@ func (t *Tracer) identifyUnix(c *connection, now proto.Time) {
 	if other := c.peer; other != nil && other.active && !other.turn.paired && (other.turn.answered == 0 || c.turns+other.turns == 2) {
 		// A connection's first send is reported late, maybe after its answer, so the other end's time is the better.
 		c.turn.id = other.turn.id
-		if asked := max(other.turn.asked, t.watermark); c.client {
-			c.turn.start, c.turn.asked = asked, asked
+		if c.client {
+			c.turn.start, c.turn.asked = other.turn.asked, other.turn.asked
 		}
 	} else {
 		c.turn.id = t.freshID(c, now)

@@ -132,7 +132,9 @@ func (t *Tracer) greeted(c *connection, now proto.Time) {
 	if c.setup.start == 0 || c.setup.connecting {
 		return
 	}
-	if wait := now.Sub(c.setup.ready); !c.client && !c.setup.greeted {
+	if !c.client && !c.setup.greeted {
+		t.components[c.component].greets = true
+		wait := now.Sub(c.setup.ready)
 		span := t.blankSpan(c, proto.Handshake, proto.Handshake)
 		span.ID, span.Start, span.Duration, span.Unread = c.setup.id, c.setup.ready, wait, wait
 		t.emit(c, span)

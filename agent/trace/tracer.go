@@ -80,7 +80,8 @@ type component struct {
 	backlog Backlog
 	// overflowed is when a SYN last found its accept queue full.
 	overflowed proto.Time
-	noted      bool
+	// greets is set once it has been seen to speak first.
+	greets, noted bool
 }
 
 // New returns a Tracer that has seen nothing.
@@ -169,7 +170,7 @@ func (t *Tracer) Flush(now proto.Time, batch *proto.Batch) proto.Time {
 	watermark := now
 	for _, c := range t.connections {
 		t.expire(c, now)
-		watermark = min(watermark, c.earliest(now))
+		watermark = min(watermark, t.earliest(c, now))
 		if c.active && !c.turn.reported && t.pairable(c) {
 			if span := t.span(c, now); span.Duration >= proto.NoticeableWait && !c.sniffer.Setup() {
 				batch.Open = append(batch.Open, span)
@@ -179,9 +180,21 @@ func (t *Tracer) Flush(now proto.Time, batch *proto.Batch) proto.Time {
 	watermark = min(watermark, t.expireAttempts(now), t.earliestHeldCall(now))
 	t.expireThreads(now)
 	t.spans = t.budget.flush(t.spans)
+	for i := range t.spans {
+		cutBefore(t.watermark, &t.spans[i])
+	}
 	batch.Spans, t.spans = append(batch.Spans, t.spans...), t.spans[:0]
 	t.watermark = max(watermark, now.Add(-LongestExchange-longestReply))
 	return t.watermark
+}
+
+// cutBefore keeps the last watermark's promise for a span that nothing foretold,
+// such as a server's first greeting, or one whose earlier events were lost.
+func cutBefore(watermark proto.Time, span *proto.Span) {
+	if cut := watermark.Sub(span.Start); cut > 0 {
+		span.Start, span.Duration = watermark, max(0, span.Duration-cut)
+		span.Connecting, span.Unread = max(0, span.Connecting-cut), min(span.Unread, span.Duration)
+	}
 }
 
 // Waiting returns how many finished spans await the next Flush.

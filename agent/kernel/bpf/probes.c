@@ -4,5 +4,6 @@
 #include "members.h"
 #include "sched.h"
 #include "sockets.h"
+#include "transfers.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

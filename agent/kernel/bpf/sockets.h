@@ -181,18 +181,6 @@ static __always_inline int transfer(enum event_kind kind, struct sock *sk, int s
 	return 0;
 }
 
-SEC("tp_btf/sock_recv_length")
-int BPF_PROG(socket_read, struct sock *sk, int size, int flags)
-{
-	return transfer(EVENT_READ, sk, size, flags);
-}
-
-SEC("tp_btf/sock_send_length")
-int BPF_PROG(socket_send, struct sock *sk, int size)
-{
-	return transfer(EVENT_SEND, sk, size, 0);
-}
-
 // unix_arrival runs in the sender, before the receiver can react. Reporting the
 // send from here orders it as sequence numbers do for TCP.
 static __always_inline struct connection *unix_arrival(struct sock *sk, struct connection *connection)
@@ -226,9 +214,8 @@ static __always_inline struct connection *unix_arrival(struct sock *sk, struct c
 	return connection;
 }
 
-// This fires even while the owner is stopped, or has yet to accept.
-SEC("tp_btf/sk_data_ready")
-int BPF_PROG(socket_arrive, struct sock *sk)
+// Data arrives even while the owner is stopped, or has yet to accept.
+static __always_inline int arrival(struct sock *sk)
 {
 	struct connection *connection = find_connection(sk);
 	if (is_unix(sk))
