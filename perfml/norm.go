@@ -25,12 +25,14 @@ type norm struct {
 	rare        bool
 	// steady is set if slow ones end all the time, and not in batches as long polls do.
 	steady bool
+	// unfounded is set if they ended on too few occasions to say what is usual.
+	unfounded bool
 }
 
 // stalledAfter is the least service that can be a sign of a stall.
 func (n *norm) stalledAfter() time.Duration {
 	// Exchanges that are always waiting, and end in batches, are waiting for news. That can take any time.
-	if n.tail > 0 && !n.steady {
+	if n.tail > 0 && !n.steady || n.unfounded {
 		return forever
 	}
 	return max(n.limit, n.tail+n.tail/4)
@@ -48,6 +50,7 @@ func newNorm(c class, sums *classSums, activeSlices int) *norm {
 	slow := sums.slowSums()
 	n.steady = 4*slow.endSlices >= 3*activeSlices
 	all := float64(sums.quick.Count) + slow.weight
+	n.unfounded = all < fewestForNorm
 	low := slow.service.quantile(0.25, all, quick)
 	n.typical = slow.service.quantile(0.67, all, quick)
 	n.limit = n.typical + max(proto.NoticeableWait, 4*(n.typical-low)+n.typical/5)

@@ -81,9 +81,7 @@ func (s *Sniffer) Ask(prefix []byte, size int) {
 	// A server may read a header, or a single byte, on its own; the words come with the next read.
 	const shortestHead = 8
 	earlier := s.turn.headSize
-	if earlier < shortestHead {
-		s.turn.headSize += copy(s.turn.head[earlier:], prefix)
-	}
+	s.turn.headSize += copy(s.turn.head[earlier:], prefix)
 	switch {
 	case first:
 		s.firstAsk(prefix, size)

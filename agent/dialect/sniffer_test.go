@@ -42,6 +42,19 @@ func TestLike(t *testing.T) {
 	}
 }
 
+func TestLikeDoesNotDependOnHowARequestIsRead(t *testing.T) {
+	const request = "GET /poll?for=30s HTTP/1.1\r\n\r\n"
+	for cut := 1; cut < len(request); cut++ {
+		var s Sniffer
+		s.BeginTurn()
+		s.Ask([]byte(request[:cut]), cut)
+		s.Ask([]byte(request[cut:]), len(request)-cut)
+		if s.Like(uint64(len(request)), 42) != likeOf(request) || s.Mode != Turns {
+			t.Errorf("read as %q and the rest, it has another like, or mode %d", request[:cut], s.Mode)
+		}
+	}
+}
+
 // sniffed follows a client's connection, and counts the exchanges that were not set-up.
 type sniffed struct {
 	net.Conn
