@@ -137,7 +137,7 @@ func (u User) String() string { return fmt.Sprintf("%q (pid %s)", u.Name, u.PID)
 
 func contended(s *Signs) Hypothesis {
 	h := Hypothesis{Cause: proto.CPUContention, Advice: "separate cores for the two, or a lower priority for the neighbour"}
-	running, runnable := s.Own.Mean[proto.CPUPercent], max(s.Own.Mean[proto.RunQueuePercent], s.Own.Excess[proto.RunQueuePercent])
+	running, runnable := s.Own.Mean[proto.CPUPercent], s.Runnable
 	var held float32
 	for _, holder := range s.CPUHolders {
 		held += float32(holder.Amount)

@@ -36,8 +36,8 @@ type Signs struct {
 	Duration, Window time.Duration
 	// Own and Host have the component's and its host's features.
 	Own, Host Levels
-	// Frozen is the percentage of the stall for which it was stopped, however many threads it has.
-	Frozen float32
+	// The percentages of the stall for which it was stopped, and was waiting for a core, however many threads it has.
+	Frozen, Runnable float32
 
 	// CPUHolders held the cores that the component waited for. Threads are its own busiest.
 	CPUHolders, Threads, DiskUsers []User
@@ -146,7 +146,7 @@ func (s *scene) signsOf(found *stall) *Signs {
 	st, i := found.at, found.interval
 	signs := &Signs{
 		Location: found.location, Component: st.Component, Peer: found.peer, Duration: i.length(), Window: s.window,
-		Frozen: float32(st.frozen(i)), Own: st.levels(i), Host: st.host.levels(i),
+		Frozen: float32(st.frozen(i)), Runnable: float32(st.filled(proto.RunQueuePercent, i)), Own: st.levels(i), Host: st.host.levels(i),
 		CPUHolders: st.users(proto.MetricCPUHeld, i), Threads: st.users(proto.MetricBusyThread, i), DiskUsers: st.host.users(proto.MetricDiskUser, i),
 		Unread: countIf(found.victims, isUnread), Occupants: st.occupants(i),
 		Arrivals: st.arrivals(i), Completions: st.completions(i), Expected: st.expected(i),

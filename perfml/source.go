@@ -72,6 +72,10 @@ func (s *scene) descend(victim *stall, visited map[*stall]bool, sources []*stall
 	if len(deeper) > 0 {
 		return sources
 	}
+	// A caller that loses the CPU in the middle of a call also waits longer than its callee took.
+	if victim.at.filled(proto.RunQueuePercent, victim.interval) >= 100*explainedShare {
+		return append(sources, victim)
+	}
 	waited.location = proto.InNetwork
 	// Too few messages reached a multiplexed callee for it to show its own wait.
 	if calls[0].span.Kind == proto.MessageSent && !(victim.at.excess(proto.RetransmitsPerSecond, waited.interval) > 0) {

@@ -177,6 +177,15 @@ func (st *station) excess(feature proto.Feature, i interval) float64 {
 	return max(0, total/float64(max(1, i.length())))
 }
 
+// filled returns the percentage of i in which some thread was in a wait. Unlike
+// the mean, it is not swayed by many threads that all wait for a moment.
+func (st *station) filled(feature proto.Feature, i interval) (percent float64) {
+	for window, value := range st.values(feature, i) {
+		percent += min(float64(window.overlap(i)), value/100*float64(window.length()))
+	}
+	return 100 * percent / float64(max(1, i.length()))
+}
+
 // frozen returns the percentage of i for which the threads that stopped in it were stopped.
 func (st *station) frozen(i interval) float64 {
 	return 100 * st.excess(proto.FrozenPercent, i) / st.fullRise(proto.FrozenPercent, i)

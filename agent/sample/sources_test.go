@@ -189,11 +189,14 @@ func TestCgroupsWithoutProbes(t *testing.T) {
 			waits.releaseAll()
 			var batch proto.Batch
 			f.table.Flush(&batch)
-			for i, runnable := range []time.Duration{interval, interval, interval, 0} {
-				if runnable == 0 {
+			for i, runnable := range []time.Duration{0, 0, 3 * interval, 0} {
+				if i == 3 {
 					set("20")
 				}
-				waits.add(Tick{Start: proto.Time(i) * proto.Time(interval), Interval: interval, Elapsed: interval}, runnable)
+				tick := Tick{Start: proto.Time(i) * proto.Time(interval), Interval: interval, Elapsed: interval}
+				waits.begin(tick)
+				waits.add(runnable)
+				waits.end(tick)
 			}
 			s.Finish()
 			f.table.Flush(&batch)

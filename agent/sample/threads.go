@@ -68,10 +68,10 @@ type polledThread struct {
 	pid, id         int
 	schedstat, stat *file
 	ran, waited     uint64
-	// advanced is run-queue wait that was reported before the kernel booked it.
-	advanced time.Duration
-	known    bool
-	lastRan  time.Duration
+	// waiting is how long it has been seen runnable without running, and reported how much of that has been.
+	waiting, reported time.Duration
+	known             bool
+	lastRan           time.Duration
 }
 
 func newThreadPoller(table *Table, component, proc string, freezer *freezer) *threadPoller {
@@ -158,8 +158,9 @@ func (p *threadPoller) sample(tick Tick) {
 	p.readBytes.Add(tick, tick.PerSecond(float64(gained[bytesRead])))
 	p.writeBytes.Add(tick, tick.PerSecond(float64(gained[bytesWritten])))
 
-	runnable, inIO := p.pollThreads(tick)
-	p.waits.add(tick, runnable)
+	p.waits.begin(tick)
+	inIO := p.pollThreads(tick)
+	p.waits.end(tick)
 	if p.freezer.frozen() {
 		stopped, inIO = len(p.processes), 0 // the v1 freezer's state reads as D
 	}
@@ -204,7 +205,7 @@ func readState(stat *file) (state byte, rest []byte) {
 	return field[0], rest
 }
 
-func (p *threadPoller) pollThreads(tick Tick) (runnable, inIO time.Duration) {
+func (p *threadPoller) pollThreads(tick Tick) (inIO time.Duration) {
 	busy, idle, first := 0, 0, p.next
 	for i := range p.threads {
 		index := (first + i) % len(p.threads)
@@ -220,9 +221,10 @@ func (p *threadPoller) pollThreads(tick Tick) (runnable, inIO time.Duration) {
 		}
 		process := p.processes[thread.pid]
 		waited, blocked := thread.poll(tick, p.age, process.io == nil || p.age-process.lastIO < busyFor)
-		runnable, inIO = runnable+waited, inIO+blocked
+		p.waits.add(waited)
+		inIO += blocked
 	}
-	return runnable, inIO
+	return inIO
 }
 
 // poll reads schedstat, "ns on a CPU, ns waiting for one, turns", where a wait shows only once it ends.
@@ -237,15 +239,18 @@ func (t *polledThread) poll(tick Tick, age time.Duration, usesDisk bool) (runnab
 		return 0, 0
 	}
 	if ran {
-		runnable, t.advanced, t.lastRan = min(max(0, booked-t.advanced), tick.Elapsed), 0, age
+		runnable = max(booked, t.waiting-tick.Elapsed) - t.reported
+		t.waiting, t.reported, t.lastRan = 0, 0, age
 	}
 	if ran && !usesDisk {
 		return runnable, 0
 	}
 	switch state, _ := readState(t.stat); {
 	case state == 'R' && !ran:
-		t.advanced, t.lastRan = t.advanced+tick.Elapsed, age
-		return tick.Elapsed, 0
+		// It may have woken just now, so a wait is left for the kernel to measure, unless that would be too late.
+		if t.waiting, t.lastRan = t.waiting+tick.Elapsed, age; t.waiting >= time.Second {
+			runnable, t.reported = t.waiting-t.reported, t.waiting
+		}
 	case state == 'D':
 		t.lastRan = age
 		return runnable, tick.Elapsed

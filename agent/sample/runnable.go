@@ -8,9 +8,9 @@ import (
 // A quota's period is at most a second, so its throttling is booked within this long.
 const bookingDelay = 1100 * time.Millisecond
 
-// runnableWaits tells throttling from waiting for a core, without eBPF. Threads
-// look the same in both, and cpu.stat books throttling only when it ends. So the
-// waits are held back, and each booking claims the latest of them.
+// runnableWaits puts waits for a core in the ticks that they covered, without
+// eBPF. The kernel books a wait, and throttling, only when it ends. So ticks are
+// held back, each wait is spread over the latest, and throttling then claims its part.
 type runnableWaits struct {
 	runQueue, throttled *Series
 	cpuStat             *file
@@ -26,23 +26,35 @@ type heldWait struct {
 func (w *runnableWaits) followQuota(cpuStat *file) {
 	w.cpuStat.close()
 	w.cpuStat = cpuStat
-	w.booked, _ = w.readBooked()
+	w.booked = w.readBooked()
 }
 
-func (w *runnableWaits) readBooked() (time.Duration, bool) {
+func (w *runnableWaits) readBooked() time.Duration {
 	content, _ := w.cpuStat.read()
 	if microseconds, v2 := valueAfter(content, "throttled_usec "); v2 {
-		return time.Duration(microseconds) * time.Microsecond, true
+		return time.Duration(microseconds) * time.Microsecond
 	}
-	nanoseconds, v1 := valueAfter(content, "throttled_time ")
-	return time.Duration(nanoseconds), v1
+	nanoseconds, _ := valueAfter(content, "throttled_time ")
+	return time.Duration(nanoseconds)
 }
 
-func (w *runnableWaits) add(tick Tick, runnable time.Duration) {
-	booked, found := w.readBooked()
+func (w *runnableWaits) begin(tick Tick) {
 	if tick.Interval > 0 {
-		w.held = append(w.held, heldWait{tick: tick, runQueue: runnable})
+		w.held = append(w.held, heldWait{tick: tick})
 	}
+}
+
+// add takes one thread's wait, which reaches up to now.
+func (w *runnableWaits) add(wait time.Duration) {
+	for i := len(w.held) - 1; i >= 0 && wait > 0; i-- {
+		part := min(wait, w.held[i].tick.Elapsed)
+		w.held[i].runQueue += part
+		wait -= part
+	}
+}
+
+func (w *runnableWaits) end(tick Tick) {
+	booked := w.readBooked()
 	for i, left := len(w.held)-1, booked-w.booked; i >= 0 && left > 0; i-- {
 		// The booking counts each core once, however many threads waited on it.
 		wait := &w.held[i]
@@ -50,7 +62,7 @@ func (w *runnableWaits) add(tick Tick, runnable time.Duration) {
 		wait.runQueue, wait.throttled = 0, wait.throttled+wait.runQueue
 	}
 	w.booked = booked
-	w.release(func(wait heldWait) bool { return !found || tick.End().Sub(wait.tick.Start) >= bookingDelay })
+	w.release(func(wait heldWait) bool { return tick.End().Sub(wait.tick.Start) >= bookingDelay })
 }
 
 // release records the waits that are due.
