@@ -176,21 +176,21 @@ func (w *watcher) answer(resolve func(trace.Server, kernel.Component)) {
 
 func (w *watcher) work() {
 	w.mailLock.Lock()
-	todo := w.mail
+	asked := w.mail
 	w.mail = mail{}
 	w.mailLock.Unlock()
 
 	w.registryLock.Lock()
 	defer w.registryLock.Unlock()
-	for _, server := range todo.listeners {
-		todo.refresh = w.registry.Listening(server.Netns, server.Address.Port()) || todo.refresh
+	for _, server := range asked.listeners {
+		asked.refresh = w.registry.Listening(server.Netns, server.Address.Port()) || asked.refresh
 	}
 	var problems error
-	if todo.refresh {
+	if asked.refresh {
 		problems = w.registry.Refresh()
 	}
-	answers := make([]answer, len(todo.reached))
-	for i, server := range todo.reached {
+	answers := make([]answer, len(asked.reached))
+	for i, server := range asked.reached {
 		component, err := w.registry.Reached(server.Netns, server.Address, server.PID)
 		answers[i], problems = answer{server, component}, errors.Join(problems, err)
 	}

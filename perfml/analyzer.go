@@ -44,11 +44,8 @@ type Analyzer struct {
 	summary proto.Summary
 }
 
-// ledger remembers enough of past findings to name new ones.
-type ledger struct {
-	// latest has the last finding of each kind.
-	latest map[findingKind]proto.Millibottleneck
-}
+// ledger has the last finding of each kind, which is enough to name new ones.
+type ledger map[findingKind]proto.Millibottleneck
 
 type findingKind struct {
 	proto.Place
@@ -59,7 +56,7 @@ type findingKind struct {
 
 // New returns an Analyzer that takes its causes from diagnoser.
 func New(diagnoser Diagnoser) *Analyzer {
-	return &Analyzer{diagnoser: diagnoser, topology: topology{}, ledger: ledger{map[findingKind]proto.Millibottleneck{}}}
+	return &Analyzer{diagnoser: diagnoser, topology: topology{}, ledger: ledger{}}
 }
 
 // Add takes the next period, and returns the verdicts that it makes possible.
@@ -109,7 +106,7 @@ func (a *Analyzer) judgeNext() Verdict {
 // Provisional returns the findings that are not yet final, given the periods
 // that are still open, and the entry tiers as they appear now.
 func (a *Analyzer) Provisional(open []*proto.Period) ([]proto.Millibottleneck, []proto.Place) {
-	digests, topology := slices.Clone(a.held), a.topology.clone()
+	digests, topology := slices.Clone(a.held), maps.Clone(a.topology)
 	for _, period := range open {
 		topology.add(period)
 		digests = append(digests, newDigest(period))
@@ -119,7 +116,7 @@ func (a *Analyzer) Provisional(open []*proto.Period) ([]proto.Millibottleneck, [
 	}
 	from := digests[a.next].Start
 	findings := newScene(digests, topology, a.diagnoser).findings(from, digests[len(digests)-1].End)
-	return a.ledger.clone().admit(findings, from), topology.entry()
+	return maps.Clone(a.ledger).admit(findings, from), topology.entry()
 }
 
 // Summary returns the counts of what has been judged, and the tiers without their traffic.
@@ -140,14 +137,10 @@ func countGaps(period *proto.Period, summary *proto.Summary) {
 	}
 }
 
-func (l ledger) clone() ledger {
-	return ledger{maps.Clone(l.latest)}
-}
-
 // admit gives findings their ids and episodes. Neighbouring periods may place a
 // stall's start a little differently, so it also drops any that is already known.
 func (l ledger) admit(findings []proto.Millibottleneck, periodStart proto.Time) (admitted []proto.Millibottleneck) {
-	known := slices.Collect(maps.Values(l.latest))
+	known := slices.Collect(maps.Values(l))
 	for _, finding := range findings {
 		if slices.ContainsFunc(known, func(old proto.Millibottleneck) bool {
 			return old.Place == finding.Place && old.Harmful() == finding.Harmful() && finding.Start.Before(old.End())
@@ -159,10 +152,10 @@ func (l ledger) admit(findings []proto.Millibottleneck, periodStart proto.Time) 
 		fmt.Fprint(hash, finding.Place, finding.Location, finding.Resource, proto.TimeOf(finding.Start).Truncate(proto.Beat))
 		finding.ID = fmt.Sprintf("%016x", hash.Sum64())[4:]
 		finding.Episode = finding.ID
-		if last, seen := l.latest[kind]; seen && finding.Start.Sub(last.End()) <= episodeGap {
+		if last, seen := l[kind]; seen && finding.Start.Sub(last.End()) <= episodeGap {
 			finding.Episode = last.Episode
 		}
-		l.latest[kind] = finding
+		l[kind] = finding
 		admitted = append(admitted, finding)
 	}
 	return admitted

@@ -38,10 +38,10 @@ func (s *scene) descend(victim *stall, visited map[*stall]bool, sources []*stall
 		return sources
 	}
 	visited[victim] = true
-	peer, calls := victim.waitedOn()
 	if victim.heldByKernel() {
 		return append(sources, victim)
 	}
+	peer, calls := victim.waitedOn()
 	if calls == nil {
 		if s.calleeStalled(victim) {
 			return sources

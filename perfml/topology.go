@@ -2,7 +2,6 @@ package perfml
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"millisight/proto"
@@ -29,8 +28,6 @@ func (t topology) add(period *proto.Period) {
 		}
 	}
 }
-
-func (t topology) clone() topology { return maps.Clone(t) }
 
 // served returns how much each component has been asked, by place and by name.
 func (t topology) served() (map[proto.Place]int64, map[string]int64) {

@@ -33,11 +33,8 @@ type heldCall struct {
 }
 
 func (t *Tracer) calleeAt(server Server) *callee {
-	if len(t.callees) >= mostCallees && t.callees[server] == nil {
-		return nil
-	}
 	known := t.callees[server]
-	if known == nil {
+	if known == nil && len(t.callees) < mostCallees {
 		known = &callee{server: server, address: server.Address.String()}
 		if !server.Address.IsValid() {
 			known.address = fmt.Sprintf("unix socket of pid %d", server.PID)

@@ -171,7 +171,7 @@ func (t *Tracer) Flush(now proto.Time, batch *proto.Batch) proto.Time {
 	for _, c := range t.connections {
 		t.expire(c, now)
 		watermark = min(watermark, t.earliest(c, now))
-		if c.active && !c.turn.reported && t.pairable(c) {
+		if c.active && !c.turn.reported && c.pairable() {
 			if span := t.span(c, now); span.Duration >= proto.NoticeableWait && !c.sniffer.Setup() {
 				batch.Open = append(batch.Open, span)
 			}

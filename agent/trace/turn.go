@@ -154,7 +154,7 @@ func (c *connection) oneWay() bool {
 	return c.sniffer.Opaque() && c.turn.answered == 0 && c.turn.laterAsks >= manyPieces
 }
 
-func (t *Tracer) pairable(c *connection) bool {
+func (c *connection) pairable() bool {
 	return !c.sniffer.Batch() && !c.overlapped() && !c.oneWay()
 }
 
@@ -165,7 +165,7 @@ func (t *Tracer) report(c *connection, now proto.Time) {
 	case c.goodbye() || c.oneWay():
 	case c.sniffer.Setup():
 		t.reportHandshake(c, t.span(c, now))
-	case !t.pairable(c):
+	case !c.pairable():
 		t.emit(c, asMessage(t.span(c, now)))
 		if c.overlapped() {
 			if c.overlaps++; c.overlaps == mostOverlaps {
